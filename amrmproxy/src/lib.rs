@@ -1,0 +1,1 @@
+//! The AMRMProxy: lets one application take containers from many sub-clusters.

@@ -1,0 +1,1 @@
+//! Hadoop IPC: client, server, SASL and tokens.

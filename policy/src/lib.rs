@@ -1,0 +1,1 @@
+//! The policy document, and routing and splitting as pure functions.

@@ -1,0 +1,1 @@
+//! Hadoop's messages, ids and site files, and Plait's control API.

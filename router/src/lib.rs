@@ -1,0 +1,1 @@
+//! The Router: one ResourceManager interface in front of every sub-cluster.

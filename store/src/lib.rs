@@ -1,0 +1,1 @@
+//! The shared state of a federation, in Redis or in one embedded file.

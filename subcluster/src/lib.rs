@@ -1,0 +1,1 @@
+//! The agent that watches a ResourceManager, and the built-in sub-cluster.

@@ -1,0 +1,1 @@
+//! Starts stock Hadoop, Redis and Plait on loopback for tests and benchmarks.
