@@ -1,1 +1,21 @@
-//! Hadoop IPC: client, server, SASL and tokens.
+//! Hadoop IPC, version 9: a multiplexing [`Client`], a server ([`serve`]), SASL and tokens.
+//!
+//! Requests and replies are bytes, so a caller can pass them on unread. Framing and sign-in do no I/O; `transport`
+//! is the one place that touches a socket. This crate knows nothing of federation, and uses only `plait-proto`.
+
+mod client;
+mod error;
+mod frame;
+mod identity;
+mod sasl;
+mod server;
+#[cfg(test)]
+mod tests;
+pub mod token;
+mod transport;
+
+pub use client::{Client, Endpoints};
+pub use error::{CallError, Exception, class};
+pub use identity::{Caller, Identity};
+pub use sasl::{Protection, Security};
+pub use server::{Request, Service, TokenGrant, serve};

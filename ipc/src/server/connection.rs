@@ -1,0 +1,191 @@
+//! One connection of a server. Its calls run inside its own task, so a call costs no spawn.
+
+use std::{
+    future::poll_fn,
+    net::SocketAddr,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream::FuturesUnordered};
+use plait_proto::{
+    rpc::{RequestHeader, RpcKind, RpcRequestHeader},
+    wire::{self, Malformed, Value},
+};
+use tokio::{
+    net::TcpStream,
+    sync::oneshot,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Request, Service};
+use crate::{
+    Caller, Exception, class,
+    frame::{self, Fatal, ReplyTo, Side},
+    sasl::server::{SignIn, Step},
+    transport::{Broken, Transport},
+};
+
+const SIGN_IN_TIME: Duration = Duration::from_secs(20);
+/// Stock clients hang up after 10 s without a call.
+const IDLE_TIME: Duration = Duration::from_secs(120);
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+// At either bound the connection is not read, which slows its sender down.
+const MAX_RUNNING_CALLS: usize = 1024;
+const MAX_UNSENT_BYTES: usize = 4 << 20;
+
+pub(super) async fn run<S: Service>(
+    stream: TcpStream,
+    peer: SocketAddr,
+    service: Arc<S>,
+    displaced: oneshot::Receiver<()>,
+    stop: CancellationToken,
+) {
+    let Ok(mut transport) = Transport::new(stream, Side::Server) else { return };
+    let signed_in = tokio::select! {
+        biased;
+        signed_in = Box::pin(sign_in(&mut transport, peer, &*service)) => signed_in,
+        _ = displaced => return,
+        () = sleep(SIGN_IN_TIME) => Err(Fatal::broken("Signing in took too long").into()),
+    };
+    let caller = match signed_in {
+        Ok(caller) => Arc::new(caller),
+        Err(broken) => return close(transport, peer, broken).await,
+    };
+    transport.frame_limit = service.max_request_bytes();
+
+    let start = |frame| start_call(&*service, &caller, frame);
+    let mut calls = Calls { running: FuturesUnordered::new(), was_active: false };
+    let broken = loop {
+        tokio::select! {
+            biased;
+            broken = poll_fn(|context| calls.poll(context, &mut transport, start)) => break broken,
+            () = stop.cancelled() => break Broken::Closed,
+            () = sleep(IDLE_TIME) => {}
+        }
+        if !std::mem::take(&mut calls.was_active) && calls.running.is_empty() {
+            break Broken::Closed;
+        }
+    };
+
+    // A call that has started may have changed something, so it is not cut short for its caller's sake.
+    let finish = async {
+        while let Some((reply_to, outcome)) = calls.running.next().await {
+            reply_to.put_outcome(&mut transport.outbox, outcome);
+        }
+    };
+    tokio::select! {
+        () = finish => {}
+        () = async { stop.cancelled().await; sleep(CLOSING_TIME).await } => {}
+    }
+    close(transport, peer, broken).await;
+}
+
+async fn sign_in<S: Service>(transport: &mut Transport, peer: SocketAddr, service: &S) -> Result<Caller, Broken> {
+    let preamble = transport.preamble().await?;
+    let mut sign_in = SignIn::new(preamble, service.security(), service.accepts_simple(), peer, rand::random())?;
+    let mut step = Step::Read;
+    loop {
+        step = match step {
+            Step::Read => sign_in.handle(transport.frame().await?)?,
+            Step::LookUp(identifier) => {
+                sign_in.token_found(service.check_token(identifier).await.map_err(Fatal::from)?)?
+            }
+            Step::Send(message, layer) => {
+                Side::Server.put_sasl(&mut transport.outbox, &message);
+                transport.flush().await?;
+                transport.protect(layer);
+                Step::Read
+            }
+            Step::SignedIn(caller) => return Ok(caller),
+        };
+    }
+}
+
+async fn close(mut transport: Transport, peer: SocketAddr, broken: Broken) {
+    let Broken::Fatal(fatal) = broken else {
+        let _ = timeout(CLOSING_TIME, transport.flush()).await;
+        return;
+    };
+    tracing::info!(%peer, cause = ?fatal.to_string(), "closing a connection");
+    frame::put_fatal(&mut transport.outbox, fatal);
+    let _ = timeout(CLOSING_TIME, transport.finish()).await;
+}
+
+type Outcome = (ReplyTo, Result<Bytes, Exception>);
+
+struct Calls<F> {
+    running: FuturesUnordered<F>,
+    was_active: bool,
+}
+
+impl<F: Future<Output = Outcome>> Calls<F> {
+    /// Starts the calls that have arrived, and sends the replies that are ready in one write.
+    fn poll(
+        &mut self,
+        context: &mut Context<'_>,
+        transport: &mut Transport,
+        start: impl Fn(Bytes) -> Result<Option<F>, Fatal>,
+    ) -> Poll<Broken> {
+        let has_room = |running: usize, transport: &Transport| {
+            running < MAX_RUNNING_CALLS && transport.unsent() < MAX_UNSENT_BYTES
+        };
+        loop {
+            let mut awaits_frame = false;
+            while !awaits_frame && has_room(self.running.len(), transport) {
+                match transport.poll_frame(context).map(|frame| Ok(start(frame?)?)) {
+                    Poll::Ready(Ok(call)) => self.running.extend(call),
+                    Poll::Ready(Err(broken)) => return Poll::Ready(broken),
+                    Poll::Pending => awaits_frame = true,
+                }
+            }
+            while let Poll::Ready(Some((reply_to, outcome))) = self.running.poll_next_unpin(context) {
+                reply_to.put_outcome(&mut transport.outbox, outcome);
+                self.was_active = true;
+            }
+            if let Poll::Ready(Err(broken)) = transport.poll_flush(context) {
+                return Poll::Ready(broken);
+            }
+            if awaits_frame || !has_room(self.running.len(), transport) {
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+/// The call that a frame holds, unless it is a ping.
+fn start_call<'a, S: Service>(
+    service: &'a S,
+    caller: &Arc<Caller>,
+    mut frame: Bytes,
+) -> Result<Option<impl Future<Output = Outcome> + use<'a, S>>, Fatal> {
+    let header: RpcRequestHeader = frame::take(&mut frame)?;
+    match header.call_id {
+        frame::PING => return Ok(None),
+        id @ ..0 => return Err(Fatal::broken(format!("Unknown out of band call #{id}"))),
+        _ if header.rpc_kind() != RpcKind::RpcProtocolBuffer => {
+            return Err(Fatal::broken("Only protobuf calls are served"));
+        }
+        _ => {}
+    }
+    let target = frame::take_bytes(&mut frame)?;
+    let name = |number| wire::find(&target, number)?.and_then(Value::str).ok_or(Malformed);
+    let (method, protocol) = (name(RequestHeader::METHOD_NAME)?, name(RequestHeader::DECLARING_CLASS_PROTOCOL_NAME)?);
+    let reply_to = ReplyTo::call(&header);
+    let request = if protocol == service.protocol() {
+        let body = frame::take_bytes(&mut frame)?;
+        Ok(Request { caller: caller.clone(), method: method.to_owned(), body, caller_context: header.caller_context })
+    } else {
+        let message = format!("Unknown protocol: {protocol:?}. This port serves {}", service.protocol());
+        Err(Exception::new(class::NO_SUCH_PROTOCOL, message))
+    };
+    Ok(Some(async move {
+        match request {
+            Ok(request) => (reply_to, service.call(request).await),
+            Err(exception) => (reply_to, Err(exception)),
+        }
+    }))
+}

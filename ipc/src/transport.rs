@@ -1,0 +1,193 @@
+//! A socket that carries frames, wrapped if SASL agreed on that. Frames queued together leave in one write.
+
+use std::{
+    future::poll_fn,
+    io,
+    pin::{Pin, pin},
+    task::{Context, Poll, ready},
+};
+
+use bytes::{Bytes, BytesMut};
+use plait_proto::rpc::{RpcSasl, rpc_sasl::SaslState};
+use tokio::{
+    io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::{
+    frame::{self, Fatal, Side},
+    sasl::Layer,
+};
+
+/// Until it has signed in, a peer gets room for a large Kerberos ticket and no more.
+const SIGN_IN_FRAME_LIMIT: usize = 64 << 10;
+/// Reads start small, so that thousands of quiet connections stay cheap, and grow while they fill up.
+const SMALLEST_READ: usize = 2 << 10;
+const LARGEST_READ: usize = 64 << 10;
+/// A buffer that grew past this for one big frame is let go afterwards.
+const LARGEST_KEPT_BUFFER: usize = 256 << 10;
+/// Stays under the 64 KiB that Java's SASL offers to receive.
+const LARGEST_WRAP: usize = 60 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Broken {
+    #[error("the connection was closed")]
+    Closed,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Fatal(#[from] Fatal),
+}
+
+pub(crate) struct Transport {
+    stream: TcpStream,
+    side: Side,
+    pub frame_limit: usize,
+    received: BytesMut,
+    read_size: usize,
+    /// Frames to send. Append to it, then flush.
+    pub outbox: Vec<u8>,
+    /// What is on its way out, and how much of it has gone.
+    sending: Vec<u8>,
+    sent: usize,
+    wrapping: Option<Wrapping>,
+}
+
+struct Wrapping {
+    layer: Box<dyn Layer>,
+    unwrapped: BytesMut,
+}
+
+impl Transport {
+    pub(crate) fn new(stream: TcpStream, side: Side) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        Ok(Self {
+            stream,
+            side,
+            frame_limit: SIGN_IN_FRAME_LIMIT,
+            received: BytesMut::new(),
+            read_size: SMALLEST_READ,
+            outbox: Vec::new(),
+            sending: Vec::new(),
+            sent: 0,
+            wrapping: None,
+        })
+    }
+
+    /// Wraps all that is flushed or read from now on.
+    pub(crate) fn protect(&mut self, layer: Option<Box<dyn Layer>>) {
+        self.wrapping = layer.map(|layer| Wrapping { layer, unwrapped: BytesMut::new() });
+    }
+
+    pub(crate) fn unsent(&self) -> usize {
+        self.outbox.len() + self.sending.len() - self.sent
+    }
+
+    pub(crate) async fn preamble<const N: usize>(&mut self) -> Result<[u8; N], Broken> {
+        loop {
+            if let Some(&preamble) = self.received.first_chunk() {
+                bytes::Buf::advance(&mut self.received, N);
+                return Ok(preamble);
+            }
+            poll_fn(|context| self.poll_receive(context)).await?;
+        }
+    }
+
+    pub(crate) async fn frame(&mut self) -> Result<Bytes, Broken> {
+        poll_fn(|context| self.poll_frame(context)).await
+    }
+
+    pub(crate) async fn flush(&mut self) -> Result<(), Broken> {
+        poll_fn(|context| self.poll_flush(context)).await
+    }
+
+    /// Flushes, and waits for the peer to hang up. Closing over unread bytes would reset the connection, and the
+    /// peer might never see our last frame.
+    pub(crate) async fn finish(&mut self) -> Result<(), Broken> {
+        self.flush().await?;
+        self.stream.shutdown().await?;
+        tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await?;
+        Ok(())
+    }
+
+    pub(crate) fn poll_frame(&mut self, context: &mut Context<'_>) -> Poll<Result<Bytes, Broken>> {
+        loop {
+            if let Some(frame) = self.buffered_frame()? {
+                return Poll::Ready(Ok(frame));
+            }
+            ready!(self.poll_receive(context))?;
+        }
+    }
+
+    fn buffered_frame(&mut self) -> Result<Option<Bytes>, Fatal> {
+        let Some(Wrapping { layer, unwrapped }) = &mut self.wrapping else {
+            return split_and_shrink(&mut self.received, self.frame_limit);
+        };
+        loop {
+            if let Some(frame) = split_and_shrink(unwrapped, self.frame_limit)? {
+                return Ok(Some(frame));
+            }
+            let Some(frame) = split_and_shrink(&mut self.received, self.frame_limit)? else { return Ok(None) };
+            let message = self.side.take_sasl(frame)?;
+            if message.state() != SaslState::Wrap {
+                return Err(Fatal::broken("A frame is not wrapped, though SASL agreed that all would be"));
+            }
+            unwrapped.extend_from_slice(&layer.unwrap(message.token())?);
+        }
+    }
+
+    fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Broken>> {
+        if self.received.capacity() - self.received.len() < self.read_size / 2 {
+            self.received.reserve(self.read_size);
+        }
+        let room = self.received.capacity() - self.received.len();
+        match ready!(pin!(self.stream.read_buf(&mut self.received)).poll(context))? {
+            0 => return Poll::Ready(Err(Broken::Closed)),
+            read if read == room => self.read_size = LARGEST_READ.min(self.read_size * 2),
+            _ => {}
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    pub(crate) fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Broken>> {
+        while self.unsent() > 0 {
+            if self.sending.is_empty() {
+                self.stage()?;
+            }
+            self.sent += ready!(Pin::new(&mut self.stream).poll_write(context, &self.sending[self.sent..]))?;
+            if self.sent == self.sending.len() {
+                self.sent = 0;
+                recycle(&mut self.sending);
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn stage(&mut self) -> Result<(), Fatal> {
+        let Some(Wrapping { layer, .. }) = &mut self.wrapping else {
+            std::mem::swap(&mut self.outbox, &mut self.sending);
+            return Ok(());
+        };
+        for piece in self.outbox.chunks(LARGEST_WRAP) {
+            let token = Some(layer.wrap(piece)?.into());
+            self.side.put_sasl(&mut self.sending, &RpcSasl { state: SaslState::Wrap.into(), token, auths: Vec::new() });
+        }
+        recycle(&mut self.outbox);
+        Ok(())
+    }
+}
+
+fn split_and_shrink(buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fatal> {
+    let frame = frame::split(buffer, limit)?;
+    if frame.as_ref().is_some_and(|frame| frame.len() > LARGEST_KEPT_BUFFER) {
+        *buffer = BytesMut::from(&buffer[..]);
+    }
+    Ok(frame)
+}
+
+fn recycle(buffer: &mut Vec<u8>) {
+    buffer.clear();
+    if buffer.capacity() > LARGEST_KEPT_BUFFER {
+        *buffer = Vec::new();
+    }
+}
