@@ -1,1 +1,26 @@
-//! The policy document, and routing and splitting as pure functions.
+//! The policy document, and every placement decision as a pure function of a snapshot. No I/O and no clock.
+//!
+//! - [`Policy`] is the checked TOML document. [`Policy::settings`] works out inheritance and rules for one [`Job`].
+//! - [`Policy::route`] orders sub-clusters for a job from their [`Snapshot`]s, and keeps its reasons in a [`Placement`].
+//! - [`split`] divides an ask among sub-clusters, under a job's [`SpanSettings`].
+
+mod chance;
+mod document;
+mod id;
+mod job;
+mod queue;
+mod resources;
+mod route;
+mod settings;
+mod snapshot;
+mod split;
+
+pub use document::{MAX_POLICY_BYTES, Policy, PolicyError};
+pub use id::{InvalidSubclusterId, SubclusterId};
+pub use job::Job;
+pub use queue::full_queue_name;
+pub use resources::{InvalidMemory, Resources, format_memory, parse_memory};
+pub use route::{Availability, Candidate, Member, Merit, Obstacle, Placed, Placement, Refusal, RuledOut};
+pub use settings::{OnLost, Quota, RouteKind, Settings, SpanKind, SpanSettings, Weights};
+pub use snapshot::{AutoCreation, QueueSnapshot, Scheduler, Snapshot};
+pub use split::{Share, split};

@@ -1,0 +1,54 @@
+//! Checks that span several keys: settings that would silently do nothing, or contradict one another.
+
+use super::error::Fault;
+use super::{Layer, Policy, PolicyError};
+use crate::{RouteKind, SpanKind, SubclusterId};
+
+impl Policy {
+    /// Refuses a policy that names a sub-cluster that the federation does not have.
+    pub fn check_subclusters<'a>(&self, known: impl IntoIterator<Item = &'a SubclusterId>) -> Result<(), PolicyError> {
+        let known: Vec<_> = known.into_iter().collect();
+        let strangers = self.mentions.iter().filter(|(id, _)| !known.iter().any(|known| known.reads_as(id)));
+        let Some((id, offset)) = strangers.min_by_key(|(_, offset)| **offset) else { return Ok(()) };
+        let names: Vec<_> = known.iter().map(|id| id.as_str()).collect();
+        Err(Fault::unknown(*offset, "sub-cluster", id.as_str(), &names).located_in(&self.text))
+    }
+
+    pub(super) fn check(&self) -> Result<(), Fault> {
+        for (name, layer) in &self.queues {
+            let settings = self.resolve(name, None);
+            layer.check_weights_count(Some(settings.route), Some(settings.span.kind))?;
+            layer.check_quota()?;
+            if layer.route == Some(RouteKind::Priority) && settings.weights.is_empty() {
+                return Err(layer.fault("route", "route = \"priority\" needs weights, to say which comes first"));
+            }
+        }
+        self.rules.iter().try_for_each(|rule| rule.layer.check_weights_count(rule.layer.route, rule.layer.span))
+    }
+}
+
+impl Layer {
+    fn fault(&self, key: &str, message: impl Into<String>) -> Fault {
+        Fault::new(self.offsets.get(key).copied().unwrap_or_default(), message)
+    }
+
+    fn check_weights_count(&self, route: Option<RouteKind>, span: Option<SpanKind>) -> Result<(), Fault> {
+        if self.weights.is_some() && route == Some(RouteKind::Reject) {
+            return Err(self.fault("weights", "route = \"reject\" ignores weights; remove them, or set another route"));
+        }
+        match span {
+            Some(span @ (SpanKind::Home | SpanKind::Reject)) if self.span_weights.is_some() => {
+                let message = format!("span = \"{span}\" ignores span_weights; remove them, or set another span");
+                Err(self.fault("span_weights", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_quota(&self) -> Result<(), Fault> {
+        match self.limit.iter().find(|(name, limit)| self.guarantee.get(*name).is_some_and(|least| least > limit)) {
+            Some((name, _)) => Err(self.fault("guarantee", format!("the guarantee of {name} is above its limit"))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The policy document: queue tables that inherit, and rules that override them.
+
+mod check;
+mod error;
+mod parse;
+mod rule;
+mod value;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use self::error::PolicyError;
+use self::rule::Rule;
+use crate::queue::{ANY, full_queue_name, lineage};
+use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
+
+/// Room for 5,000 queues that each weigh 50 sub-clusters.
+pub const MAX_POLICY_BYTES: usize = 8 << 20;
+
+/// A policy that has passed its checks. The default is the empty document.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Policy {
+    text: Arc<str>,
+    /// By full queue name, or `*`.
+    queues: BTreeMap<String, Layer>,
+    rules: Vec<Rule>,
+    /// Where the text first names each sub-cluster.
+    mentions: BTreeMap<SubclusterId, usize>,
+}
+
+/// The keys that one queue table or rule sets.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Layer {
+    route: Option<RouteKind>,
+    span: Option<SpanKind>,
+    weights: Option<Weights>,
+    span_weights: Option<Weights>,
+    headroom_alpha: Option<f64>,
+    max_subclusters: Option<usize>,
+    rename: BTreeMap<SubclusterId, String>,
+    tune: Option<bool>,
+    on_lost: Option<OnLost>,
+    guarantee: Quota,
+    limit: Quota,
+    /// Where each key stands in the text.
+    offsets: BTreeMap<&'static str, usize>,
+}
+
+impl Policy {
+    /// The document as its author wrote it, but for a byte order mark and carriage returns.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn settings(&self, job: &Job) -> Settings {
+        self.settings_in(&job.queue, job)
+    }
+
+    /// The settings for a job in the given queue, such as the one in its [`Placement`](crate::Placement).
+    pub fn settings_in(&self, queue: &str, job: &Job) -> Settings {
+        let queue = full_queue_name(queue);
+        let rule = self.rules.iter().enumerate().find(|(_, rule)| rule.matches(&queue, job));
+        self.resolve(&queue, rule)
+    }
+
+    /// The full name of each queue that has a table, and `*` if that has one.
+    pub fn queues(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str)
+    }
+
+    /// This policy with other weights for those of its queue tables that allow tuning. A sub-cluster that the operator
+    /// left out stays out, and weights that would leave nothing are ignored. The text stays the operator's.
+    pub fn tuned(&self, shifted: &BTreeMap<String, Weights>) -> Self {
+        let mut tuned = self.clone();
+        for (queue, weights) in shifted {
+            let settings = self.resolve(queue, None);
+            let allowed = |(id, weight): &(&SubclusterId, f64)| *weight > 0.0 && settings.weights.of(id) > 0.0;
+            let weights: Weights = weights.iter().filter(allowed).map(|(id, weight)| (id.clone(), weight)).collect();
+            if let Some(layer) = tuned.queues.get_mut(queue).filter(|_| settings.tune && !weights.is_empty()) {
+                layer.weights = Some(weights);
+            }
+        }
+        tuned
+    }
+
+    pub(crate) fn has_table(&self, queue: &str) -> bool {
+        self.queues.contains_key(queue)
+    }
+
+    /// Takes each key from the first to set it of: the rule, the queue, its parents in turn, and `*`.
+    fn resolve(&self, queue: &str, rule: Option<(usize, &Rule)>) -> Settings {
+        let tables: Vec<_> = lineage(queue).chain([ANY]).filter_map(|name| self.queues.get_key_value(name)).collect();
+        let layers = || rule.iter().map(|(_, rule)| &rule.layer).chain(tables.iter().map(|(_, layer)| *layer));
+
+        let mut settings = Settings {
+            scope: match (rule, tables.first()) {
+                (Some((index, _)), _) => format!("rule {}", index + 1),
+                (None, Some((name, _))) => format!("queue {name}"),
+                (None, None) => "defaults".to_owned(),
+            },
+            route: layers().find_map(|layer| layer.route).unwrap_or_default(),
+            weights: layers().find_map(|layer| layer.weights.clone()).unwrap_or_default(),
+            tune: layers().find_map(|layer| layer.tune).unwrap_or_default(),
+            on_lost: layers().find_map(|layer| layer.on_lost).unwrap_or_default(),
+            span: Default::default(),
+        };
+        let span = &mut settings.span;
+        span.kind = layers().find_map(|layer| layer.span).unwrap_or_default();
+        span.weights = layers().find_map(|layer| layer.span_weights.clone()).unwrap_or(settings.weights.clone());
+        span.max_subclusters = layers().find_map(|layer| layer.max_subclusters);
+        span.headroom_alpha = layers().find_map(|layer| layer.headroom_alpha).unwrap_or(span.headroom_alpha);
+
+        // Renaming a parent carries its children along.
+        let below = |table: &str| queue.strip_prefix(table).unwrap_or_default();
+        let renames = rule.iter().map(|(_, rule)| ("", &rule.layer));
+        for (suffix, layer) in renames.chain(tables.iter().map(|(name, layer)| (below(name), *layer))) {
+            for (id, name) in &layer.rename {
+                span.rename.entry(id.clone()).or_insert_with(|| format!("{name}{suffix}"));
+            }
+        }
+        settings
+    }
+}

@@ -1,0 +1,75 @@
+//! What decisions know of one sub-cluster. `None` always means "the RM did not say".
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::Resources;
+
+/// One sub-cluster at one moment, as its agent read it from the RM.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Snapshot {
+    pub scheduler: Scheduler,
+    /// Nodes that can run containers.
+    pub nodes: u64,
+    pub capacity: Resources,
+    /// Allocated and reserved.
+    pub used: Resources,
+    /// Asked for and not yet granted.
+    pub pending: Resources,
+    pub running_apps: u64,
+    pub pending_apps: u64,
+    pub largest_container: Option<Resources>,
+    /// The cluster's node labels.
+    pub labels: Option<BTreeSet<String>>,
+    /// Every queue, parents and `root` included, by its full path (`root.etl`).
+    pub queues: BTreeMap<String, QueueSnapshot>,
+    /// Whether the Capacity scheduler has mapping rules. An RM tells only if its configuration is mutable.
+    pub maps_queues: Option<bool>,
+    /// The Fair scheduler's `allow-undeclared-pools`. Its placement rules override this, and no RM shows them.
+    pub creates_queues: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduler {
+    Capacity,
+    Fair,
+    Fifo,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+/// One queue of one sub-cluster. The default is an open, idle leaf.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueSnapshot {
+    /// It holds queues, not applications.
+    pub parent: bool,
+    /// Its state is STOPPED or DRAINING.
+    pub stopped: bool,
+    pub creates: AutoCreation,
+    pub used: Resources,
+    pub pending: Resources,
+    /// The most that it may use. A resource at zero or below has no cap of its own.
+    pub max: Option<Resources>,
+    pub running_apps: u64,
+    pub pending_apps: u64,
+    pub largest_container: Option<Resources>,
+    /// The node labels that it may use; `*` stands for all.
+    pub labels: Option<BTreeSet<String>>,
+}
+
+/// What a Capacity scheduler's parent queue creates on demand: its `autoCreationEligibility`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AutoCreation {
+    #[default]
+    Off,
+    /// Leaves directly below it.
+    Legacy,
+    /// Leaves, and parents for them.
+    Flexible,
+}
