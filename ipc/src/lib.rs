@@ -1,4 +1,5 @@
 //! Hadoop IPC, version 9: a multiplexing [`Client`], a server ([`serve`]), SASL and tokens.
+//! [`WebClient`] reaches the web port of the same servers.
 //!
 //! Requests and replies are bytes, so a caller can pass them on unread. Framing and sign-in do no I/O; `transport`
 //! is the one place that touches a socket. This crate knows nothing of federation, and uses only `plait-proto`.
@@ -13,9 +14,11 @@ mod server;
 mod tests;
 pub mod token;
 mod transport;
+mod web;
 
 pub use client::{Client, Endpoints};
 pub use error::{CallError, Exception, class};
 pub use identity::{Caller, Identity};
 pub use sasl::{Protection, Security};
 pub use server::{Request, Service, TokenGrant, serve};
+pub use web::WebClient;

@@ -35,7 +35,7 @@ impl Endpoints {
         self.active.load(Ordering::Relaxed)
     }
 
-    pub(super) fn set_active(&self, index: usize) {
+    pub(crate) fn set_active(&self, index: usize) {
         self.active.store(index, Ordering::Relaxed);
     }
 }
