@@ -1,1 +1,20 @@
-//! Starts stock Hadoop, Redis and Plait on loopback for tests and benchmarks.
+//! Real outside parts on loopback, for tests and benchmarks.
+//!
+//! A [`Sandbox`] owns a folder, a range of loopback addresses and every process started in it.
+//! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
+//! A failure here is a test's failure, so functions panic, and say where the logs are.
+
+mod hadoop;
+pub mod http;
+mod process;
+mod sandbox;
+mod shared;
+mod wait;
+
+pub use hadoop::{
+    Client, Cluster, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,
+};
+pub use process::{Daemon, Output, Run};
+pub use sandbox::Sandbox;
+pub use shared::{Lease, Shared};
+pub use wait::{PATIENCE, eventually, within};

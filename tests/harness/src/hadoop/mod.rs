@@ -1,0 +1,17 @@
+//! Stock Hadoop: its jars, its settings, its daemons and its clients.
+
+mod archive;
+mod client;
+mod defaults;
+mod jvm;
+mod lab;
+mod peer;
+mod schema;
+mod settings;
+mod subcluster;
+
+pub use client::Client;
+pub use lab::{Lab, LabBuilder};
+pub use schema::hadoop_schema;
+pub use settings::Settings;
+pub use subcluster::{Cluster, Node, ResourceManager, Scheduler, Subcluster};
