@@ -1,0 +1,3 @@
+//! The long tests, which only `tests/run-outside --full` runs.
+
+mod lab;
