@@ -1,1 +1,51 @@
-fn main() {}
+//! The `plait` binary: its command line, its settings, and the wiring of the services.
+
+mod client;
+mod output;
+mod settings;
+mod site;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// YARN federation: many stock Hadoop clusters behind one ResourceManager interface.
+///
+/// Each setting is a flag, a PLAIT_* variable, or a key of the --config file. The first of those wins.
+#[derive(Parser)]
+#[command(name = "plait", version, max_term_width = 110)]
+struct Cli {
+    /// A TOML file of settings [default: that of a local `plait up`, else /etc/plait/plait.toml]
+    #[arg(long, global = true, env = "PLAIT_CONFIG", value_name = "FILE")]
+    config: Option<std::path::PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the Hadoop settings that clients and nodes need
+    #[command(subcommand)]
+    Site(site::Command),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Site(command) => command.run()?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("plait: {}", output::plain(&output::causes(&error)));
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let Cli { command, .. } = settings::parse()?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command.run())
+}
