@@ -1,1 +1,30 @@
 //! The shared state of a federation, in Redis or in one embedded file.
+//!
+//! A [`backend::Backend`] keeps ordered tables of bytes and commits conditional batches. Everything typed is
+//! written once on top of it, as methods of [`Store`]: members and their agents' reports, policy versions, one
+//! record per application, reservations and leases. A [`Watch`] keeps what requests need in memory, so that they
+//! do not read the store.
+
+mod apps;
+pub mod backend;
+mod epoch;
+mod error;
+mod leases;
+mod members;
+mod policy;
+mod reports;
+mod reservations;
+mod store;
+mod view;
+
+pub use apps::{
+    AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, Outcome, Searched, Secondary, SecondaryToken,
+};
+pub use epoch::SEND_WITHIN;
+pub use error::{Result, StoreError};
+pub use leases::Lease;
+pub use members::{Cordon, Member};
+pub use policy::PolicyVersion;
+pub use reports::{Health, Nodes, Report};
+pub use store::{Store, now_ms};
+pub use view::{View, Watch};

@@ -1,0 +1,101 @@
+//! What the store knows of one application. It is a hint: the home ResourceManager has the last word.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bytes::Bytes;
+use plait_policy::{Job, Placement, SubclusterId};
+use plait_proto::yarn::ApplicationId;
+use serde::{Deserialize, Serialize};
+
+use crate::store::now_ms;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AppRecord {
+    pub id: ApplicationId,
+    pub home: SubclusterId,
+    pub created_ms: i64,
+    /// The home is known to have the application, so the home can no longer change.
+    #[serde(default)]
+    pub accepted: bool,
+    /// Marks of the submissions that may reach `home`. The home may change only while there is none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub senders: Vec<u64>,
+    /// The last submission was turned down, so the application is not listed as unfinished.
+    #[serde(default)]
+    pub refused: bool,
+    /// As submitted, before any renaming of its queue.
+    #[serde(default)]
+    pub job: Job,
+    /// Why it went where it did. Absent if it was not submitted through a Router.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Placement>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secondaries: BTreeMap<SubclusterId, Secondary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Ended>,
+    /// The start of the store's epoch in which `home` was last confirmed. The store sets it.
+    #[serde(default)]
+    pub epoch_ms: i64,
+}
+
+impl AppRecord {
+    pub fn new(id: ApplicationId, home: SubclusterId) -> Self {
+        Self {
+            id,
+            home,
+            created_ms: now_ms(),
+            accepted: false,
+            senders: Vec::new(),
+            refused: false,
+            job: Job::default(),
+            placement: None,
+            secondaries: BTreeMap::new(),
+            ended: None,
+            epoch_ms: 0,
+        }
+    }
+
+    pub(super) fn has_footprint_of(&self, other: &Self) -> bool {
+        self.home == other.home && self.secondaries.keys().eq(other.secondaries.keys())
+    }
+}
+
+/// An unmanaged AM that Plait runs for the application in another sub-cluster.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Secondary {
+    pub opened_ms: i64,
+    /// Absent while it is being opened, and once it has ended.
+    pub token: Option<SecondaryToken>,
+    pub ended: bool,
+}
+
+/// A secondary's `YARN_AM_RM_TOKEN`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SecondaryToken {
+    pub identifier: Bytes,
+    pub password: Bytes,
+}
+
+impl fmt::Debug for SecondaryToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SecondaryToken(..)")
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ended {
+    pub outcome: Outcome,
+    pub at_ms: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Killed,
+    /// It gave no final status, or its home no longer knows it.
+    Unknown,
+}

@@ -1,0 +1,104 @@
+//! A back end in memory that fails on demand, as Redis can, for tests of whatever uses a store.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::sync::{Mutex, MutexGuard, broadcast};
+
+use super::{Backend, Batch, Embedded, HINT_BACKLOG, Hint, Lineage, Scan, Table};
+use crate::{Result, StoreError};
+
+/// Give it to [`crate::Store::on`], once for each process that the test stands in for.
+pub struct Faulty {
+    history: Mutex<History>,
+    down: AtomicBool,
+    app_reads: AtomicU64,
+    hints: broadcast::Sender<Hint>,
+}
+
+struct History {
+    failovers: u64,
+    commits: Vec<Batch>,
+    data: Embedded,
+}
+
+impl Faulty {
+    pub fn new() -> Arc<Self> {
+        let history = Mutex::new(History { failovers: 0, commits: Vec::new(), data: Embedded::in_memory() });
+        let hints = broadcast::Sender::new(HINT_BACKLOG);
+        Arc::new(Self { history, down: AtomicBool::new(false), app_reads: AtomicU64::new(0), hints })
+    }
+
+    pub fn set_down(&self, down: bool) {
+        self.down.store(down, SeqCst);
+    }
+
+    /// How often application records were fetched by id.
+    pub fn app_reads(&self) -> u64 {
+        self.app_reads.load(SeqCst)
+    }
+
+    /// A point in the history, for [`Self::fail_over_to`].
+    pub async fn commits(&self) -> usize {
+        self.history.lock().await.commits.len()
+    }
+
+    /// Loses every commit but the first `commits`. With 0, the store is emptied.
+    pub async fn fail_over_to(&self, commits: usize) {
+        let mut history = self.history.lock().await;
+        history.failovers += 1;
+        history.commits.truncate(commits);
+        history.data = Embedded::in_memory();
+        for batch in &history.commits {
+            history.data.commit(batch.clone()).await.expect("memory does not fail");
+        }
+        let _ = self.hints.send(Hint::Gap);
+    }
+
+    async fn reach(&self) -> Result<MutexGuard<'_, History>> {
+        if self.down.load(SeqCst) {
+            return Err(StoreError::unavailable(self.name(), "it was switched off"));
+        }
+        Ok(self.history.lock().await)
+    }
+}
+
+#[async_trait]
+impl Backend for Faulty {
+    fn name(&self) -> &str {
+        "memory"
+    }
+
+    async fn get(&self, table: Table, keys: &[String]) -> Result<Vec<Option<Bytes>>> {
+        self.app_reads.fetch_add(u64::from(table == crate::apps::APPS), SeqCst);
+        self.reach().await?.data.get(table, keys).await
+    }
+
+    async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
+        self.reach().await?.data.scan(scan).await
+    }
+
+    async fn commit(&self, batch: Batch) -> Result<bool> {
+        let mut history = self.reach().await?;
+        let same_lineage = batch.lineage.as_ref().is_none_or(|id| *id == history.failovers.to_string());
+        if !same_lineage || !history.data.commit(batch.clone()).await? {
+            return Ok(false);
+        }
+        for hint in &batch.hints {
+            let _ = self.hints.send(Hint::Published(hint.clone()));
+        }
+        history.commits.push(batch);
+        Ok(true)
+    }
+
+    async fn lineage(&self) -> Result<Option<Lineage>> {
+        Ok(Some(Lineage { id: self.reach().await?.failovers.to_string(), overlap: Duration::ZERO }))
+    }
+
+    fn hints(&self) -> broadcast::Receiver<Hint> {
+        self.hints.subscribe()
+    }
+}

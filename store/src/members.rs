@@ -1,0 +1,103 @@
+//! Which sub-clusters belong to the federation.
+
+use plait_policy::SubclusterId;
+use plait_proto::site::RmAddress;
+use serde::{Deserialize, Serialize};
+
+use crate::store::{now_ms, time_after};
+use crate::view::{WATCHED, Watched};
+use crate::{Result, Store, StoreError};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub id: SubclusterId,
+    /// One ResourceManager, or those of an HA set.
+    pub rms: Vec<RmAddress>,
+    /// A cordoned sub-cluster gets no new work.
+    #[serde(default)]
+    pub cordon: Option<Cordon>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cordon {
+    pub reason: String,
+    pub author: String,
+    pub since_ms: i64,
+}
+
+/// A member as stored. A removed one stays, marked, so that nobody takes it for lost and writes it back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Membership {
+    #[serde(flatten)]
+    pub(crate) member: Member,
+    #[serde(default)]
+    pub(crate) removed: bool,
+    /// Zero until the first change, so that an agent that registers with an emptied store undoes no cordon.
+    #[serde(default)]
+    pub(crate) changed_ms: i64,
+}
+
+impl Store {
+    /// Adds a member, or updates its addresses. Its cordon stays.
+    pub async fn register(&self, id: &SubclusterId, rms: &[RmAddress]) -> Result<()> {
+        self.change_member(id, |stored| {
+            let Some(mut membership) = stored else {
+                let member = Member { id: id.clone(), rms: rms.to_vec(), cordon: None };
+                return Ok(Membership { member, removed: false, changed_ms: 0 });
+            };
+            membership.member.rms = rms.to_vec();
+            membership.removed = false;
+            Ok(membership)
+        })
+        .await
+    }
+
+    /// Adds a member of which the store has no trace. One that was removed stays out.
+    pub async fn register_if_lost(&self, id: &SubclusterId, rms: &[RmAddress]) -> Result<()> {
+        let stored = self.tables.cell(WATCHED, Watched::Member(id.clone()).to_string()).await?;
+        if stored.value.is_none() { self.register(id, rms).await } else { Ok(()) }
+    }
+
+    pub async fn cordon(&self, id: &SubclusterId, reason: &str, author: &str) -> Result<()> {
+        let cordon = Cordon { reason: reason.into(), author: author.into(), since_ms: now_ms() };
+        self.change_present_member(id, |membership| membership.member.cordon = Some(cordon.clone())).await
+    }
+
+    pub async fn uncordon(&self, id: &SubclusterId) -> Result<()> {
+        self.change_present_member(id, |membership| membership.member.cordon = None).await
+    }
+
+    /// Takes a member out. It comes back when an agent for it next starts.
+    pub async fn remove_member(&self, id: &SubclusterId) -> Result<()> {
+        self.change_present_member(id, |membership| membership.removed = true).await
+    }
+
+    async fn change_present_member(&self, id: &SubclusterId, change: impl Fn(&mut Membership)) -> Result<()> {
+        self.change_member(id, |stored| {
+            let present = stored.filter(|membership| !membership.removed);
+            let mut membership = present.ok_or_else(|| StoreError::UnknownMember(id.clone()))?;
+            change(&mut membership);
+            Ok(membership)
+        })
+        .await
+    }
+
+    async fn change_member(
+        &self,
+        id: &SubclusterId,
+        change: impl Fn(Option<Membership>) -> Result<Membership>,
+    ) -> Result<()> {
+        let key = Watched::Member(id.clone());
+        let written = self.tables.change(WATCHED, key.to_string(), |stored: Option<Membership>, batch| {
+            let mut membership = change(stored.clone())?;
+            if stored.as_ref() != Some(&membership) {
+                membership.changed_ms = stored.map_or(0, |stored| time_after(stored.changed_ms));
+                batch.put_watched(&key, &membership);
+            }
+            Ok(())
+        });
+        written.await?;
+        self.catch_up().await;
+        Ok(())
+    }
+}
