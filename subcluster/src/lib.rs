@@ -1,1 +1,3 @@
 //! The agent that watches a ResourceManager, and the built-in sub-cluster.
+
+pub mod agent;
