@@ -2,10 +2,12 @@
 //!
 //! A [`Sandbox`] owns a folder, a range of loopback addresses and every process started in it.
 //! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
+//! [`Plait`] runs the `plait` binary in front of it.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
 
 mod hadoop;
 pub mod http;
+mod plait;
 mod process;
 mod sandbox;
 mod shared;
@@ -14,6 +16,7 @@ mod wait;
 pub use hadoop::{
     Client, Cluster, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,
 };
+pub use plait::{Plait, Router};
 pub use process::{Daemon, Output, Run};
 pub use sandbox::Sandbox;
 pub use shared::{Lease, Shared};

@@ -56,6 +56,13 @@ impl Lab {
         used.map(|cluster| cluster.id.as_str()).collect()
     }
 
+    /// Waits until no container holds memory in any cluster.
+    pub async fn idle(&self) {
+        for cluster in &self.clusters {
+            cluster.idle().await;
+        }
+    }
+
     /// Stock clients with these settings, which must at least say where the ResourceManager is.
     pub fn client(&self, settings: &Settings) -> Client {
         Client::new(self.jvm.clone(), &self.client_defaults.clone().with(settings), self.extra_flags.clone())

@@ -189,6 +189,11 @@ impl Subcluster {
         self.addresses.clone()
     }
 
+    /// `ID=CONF_DIR`, as Plait's command line takes it.
+    pub fn as_argument(&self) -> String {
+        format!("{}={}", self.id, self.rms[0].conf_dir.display())
+    }
+
     /// Waits until a ResourceManager is active and has all the nodes. Use it after starting a daemon again.
     pub async fn ready(&mut self) {
         let nodes = self.nodes.len();
