@@ -30,6 +30,15 @@ pub struct AppRecord {
     /// Why it went where it did. Absent if it was not submitted through a Router.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<Placement>,
+    /// Whether its containers outlive an attempt.
+    #[serde(default)]
+    pub keep_containers: bool,
+    /// The submission's encoded `LogAggregationContext`, which its secondaries need too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_context: Option<Bytes>,
+    /// The newest attempt that has taken up the secondaries.
+    #[serde(default)]
+    pub attempt: i32,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub secondaries: BTreeMap<SubclusterId, Secondary>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -50,6 +59,9 @@ impl AppRecord {
             refused: false,
             job: Job::default(),
             placement: None,
+            keep_containers: false,
+            log_context: None,
+            attempt: 0,
             secondaries: BTreeMap::new(),
             ended: None,
             epoch_ms: 0,
