@@ -1,1 +1,102 @@
-//! The Router: one ResourceManager interface in front of every sub-cluster.
+//! The Router: one ResourceManager interface in front of every sub-cluster. It keeps no state of its own.
+//!
+//! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
+//! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
+//! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply.
+
+mod applications;
+mod client;
+mod config;
+mod error;
+mod fan_out;
+mod federation;
+mod homes;
+mod ids;
+mod merge;
+mod owners;
+mod placing;
+mod reservations;
+mod router;
+mod submit;
+mod tracking;
+mod upstream;
+mod users;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub use applications::stranded_diagnostics;
+pub use config::{Addresses, Config, Limits};
+pub use error::{Error, Failure, Result};
+pub use fan_out::Gathered;
+pub use federation::Federation;
+pub use homes::{Footprint, Repeat};
+use plait_store::{Store, StoreError};
+pub use router::{Cached, Router};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+pub use upstream::{Health, Upstream};
+pub use users::{Cost, User};
+
+use crate::client::ClientService;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}, the Router's {port} port: {cause}")]
+    Bind { port: &'static str, address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// A running Router.
+#[derive(Clone)]
+pub struct Handle {
+    /// As bound, so with the ports that the system picked.
+    pub addresses: Addresses,
+    pub router: Arc<Router>,
+    tasks: TaskTracker,
+}
+
+impl Handle {
+    /// Waits until the Router has stopped and its ports are free.
+    pub async fn stopped(&self) {
+        self.tasks.wait().await;
+    }
+}
+
+/// Binds the ports, reads the store, and serves until `stop`.
+pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Result<Handle, StartError> {
+    let mut addresses = config.addresses;
+    let client = bind("client", &mut addresses.client).await?;
+    let _admin = bind("admin", &mut addresses.admin).await?;
+    let _web = bind("web", &mut addresses.web).await?;
+    let _control = bind("control", &mut addresses.control).await?;
+
+    let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
+    let changes = store.footprint_changes();
+    let router = Arc::new(Router::new(store, config.limits, &web_url).await?);
+
+    let tasks = TaskTracker::new();
+    tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes)));
+    tasks.spawn(plait_ipc::serve(client, Arc::new(ClientService::new(router.clone())), stop.clone()));
+    tasks.close();
+    Ok(Handle { addresses, router, tasks })
+}
+
+async fn bind(port: &'static str, address: &mut SocketAddr) -> Result<TcpListener, StartError> {
+    let wanted = *address;
+    let refused = |cause| StartError::Bind { port, address: wanted, cause };
+    let listener = TcpListener::bind(wanted).await.map_err(refused)?;
+    *address = listener.local_addr().map_err(refused)?;
+    Ok(listener)
+}
+
+fn default_web_url(bound: SocketAddr) -> String {
+    if bound.ip().is_unspecified() {
+        format!("http://{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port())
+    } else {
+        format!("http://{bound}")
+    }
+}

@@ -1,0 +1,184 @@
+//! The client port: YARN's `ApplicationClientProtocol`, as a table of how each call is treated.
+
+mod application;
+mod cluster;
+mod listing;
+mod reports;
+mod reservations;
+mod submission;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use plait_ipc::{CallError, Exception, Request, Service};
+use plait_proto::protocol;
+use prost::Message;
+
+use self::application::Subject;
+use self::submission::Capabilities;
+use crate::merge::{Rules, tables};
+use crate::{Cost, Repeat, Result, Router, Upstream, User};
+
+enum Treatment {
+    /// Goes to the home of the application that the request is about.
+    Home(Subject, Repeat),
+    /// Goes to every sub-cluster, and the replies are merged.
+    Merge(&'static Rules),
+    /// Any sub-cluster can answer.
+    Any,
+    /// Goes to whichever sub-cluster issued the token.
+    Issuer,
+    NewApplication,
+    Submit,
+    Report,
+    List,
+    Attempts(Subject),
+    Kill,
+    Move,
+    Priority,
+    Containers,
+    /// Goes to the home or to the secondary that has the container.
+    Container(Repeat),
+    Queue,
+    SubmitReservation,
+    UpdateReservation,
+    DeleteReservation,
+    ListReservations,
+}
+
+impl Treatment {
+    fn of(method: &str) -> Option<Self> {
+        Some(match method {
+            "getNewApplication" => Self::NewApplication,
+            "submitApplication" => Self::Submit,
+            "getApplicationReport" => Self::Report,
+            "getApplications" => Self::List,
+            "forceKillApplication" => Self::Kill,
+            "moveApplicationAcrossQueues" => Self::Move,
+            "updateApplicationPriority" => Self::Priority,
+            "updateApplicationTimeouts" => Self::Home(Subject::Application, Repeat::Safe),
+            "failApplicationAttempt" => Self::Home(Subject::Attempt, Repeat::Unsafe),
+            "getApplicationAttemptReport" => Self::Attempts(Subject::Attempt),
+            "getApplicationAttempts" => Self::Attempts(Subject::Application),
+            "getContainers" => Self::Containers,
+            "getContainerReport" => Self::Container(Repeat::Safe),
+            "signalToContainer" => Self::Container(Repeat::Unsafe),
+            "getClusterMetrics" => Self::Merge(&tables::METRICS),
+            "getClusterNodes" => Self::Merge(&tables::NODES),
+            "getQueueInfo" => Self::Queue,
+            "getQueueUserAcls" => Self::Merge(&tables::QUEUE_ACLS),
+            "getClusterNodeLabels" => Self::Merge(&tables::LABELS),
+            "getNodeToLabels" => Self::Merge(&tables::NODES_TO_LABELS),
+            "getLabelsToNodes" => Self::Merge(&tables::LABELS_TO_NODES),
+            "getClusterNodeAttributes" => Self::Merge(&tables::ATTRIBUTES),
+            "getAttributesToNodes" => Self::Merge(&tables::ATTRIBUTES_TO_NODES),
+            "getNodesToAttributes" => Self::Merge(&tables::NODES_TO_ATTRIBUTES),
+            "getResourceProfiles" => Self::Merge(&tables::PROFILES),
+            "getResourceProfile" => Self::Merge(&tables::PROFILE),
+            "getResourceTypeInfo" => Self::Merge(&tables::RESOURCE_TYPES),
+            "getNewReservation" => Self::Any,
+            "submitReservation" => Self::SubmitReservation,
+            "updateReservation" => Self::UpdateReservation,
+            "deleteReservation" => Self::DeleteReservation,
+            "listReservations" => Self::ListReservations,
+            "getDelegationToken" => Self::Any,
+            "renewDelegationToken" | "cancelDelegationToken" => Self::Issuer,
+            _ => return None,
+        })
+    }
+
+    fn cost(&self) -> Cost {
+        match self {
+            Self::Merge(_) | Self::List | Self::Queue | Self::ListReservations | Self::Issuer => Cost::Heavy,
+            Self::Submit | Self::SubmitReservation => Cost::Heavy,
+            _ => Cost::Light,
+        }
+    }
+}
+
+pub(crate) struct ClientService {
+    router: Arc<Router>,
+    capabilities: Capabilities,
+}
+
+impl ClientService {
+    pub(crate) fn new(router: Arc<Router>) -> Self {
+        Self { router, capabilities: Capabilities::default() }
+    }
+
+    async fn treat(&self, treatment: Treatment, call: &Call<'_>) -> Result<Bytes> {
+        match treatment {
+            Treatment::Home(subject, repeat) => Ok(call.at_home(subject, repeat).await?.0),
+            Treatment::Merge(rules) => call.merged(rules).await,
+            Treatment::Any => call.router.at_any(|upstream| call.forward(upstream)).await,
+            Treatment::Issuer => call.at_issuer().await,
+            Treatment::NewApplication => call.new_application(&self.capabilities).await,
+            Treatment::Submit => call.submit().await,
+            Treatment::Report => call.report().await,
+            Treatment::List => call.list().await,
+            Treatment::Attempts(subject) => call.attempts(subject).await,
+            Treatment::Kill => call.kill().await,
+            Treatment::Move => call.move_to_queue().await,
+            Treatment::Priority => call.prioritize().await,
+            Treatment::Containers => call.containers().await,
+            Treatment::Container(repeat) => call.at_container(repeat).await,
+            Treatment::Queue => call.queue().await,
+            Treatment::SubmitReservation => call.submit_reservation().await,
+            Treatment::UpdateReservation => call.update_reservation().await,
+            Treatment::DeleteReservation => call.delete_reservation().await,
+            Treatment::ListReservations => call.list_reservations().await,
+        }
+    }
+}
+
+impl Service for ClientService {
+    fn protocol(&self) -> &'static str {
+        protocol::CLIENT
+    }
+
+    async fn call(&self, request: Request) -> Result<Bytes, Exception> {
+        let Request { caller, method, body, caller_context } = request;
+        let treatment = Treatment::of(&method).ok_or_else(|| Exception::no_such_method(&method, protocol::CLIENT))?;
+        let user = self.router.admit(&caller.identity(), treatment.cost(), body.len()).await?;
+        let call = Call { router: &self.router, user: user.with_caller_context(caller_context), method: &method, body };
+        // Most calls are reports. Boxing the others keeps their state out of what each report allocates.
+        Ok(match treatment {
+            Treatment::Report => call.report().await,
+            other => Box::pin(self.treat(other, &call)).await,
+        }?)
+    }
+}
+
+/// One call of a client.
+struct Call<'a> {
+    router: &'a Router,
+    user: User,
+    method: &'a str,
+    body: Bytes,
+}
+
+impl Call<'_> {
+    fn decode<M: Message + Default>(&self) -> Result<M> {
+        Ok(M::decode(self.body.clone())?)
+    }
+
+    /// Passes the request on as it came.
+    fn forward(&self, upstream: Arc<Upstream>) -> impl Future<Output = Result<Bytes, CallError>> {
+        self.send(upstream, self.body.clone())
+    }
+
+    async fn send(&self, upstream: Arc<Upstream>, body: Bytes) -> Result<Bytes, CallError> {
+        self.user.forward(&upstream, protocol::CLIENT, self.method, body).await
+    }
+
+    /// Passes the request on, with the queue at `path` under the name that it has in that sub-cluster.
+    async fn send_renamed(
+        &self,
+        upstream: Arc<Upstream>,
+        path: &[u32],
+        queue: Option<String>,
+    ) -> Result<Bytes, CallError> {
+        let Some(queue) = queue else { return self.forward(upstream).await };
+        self.send(upstream, plait_proto::wire::replace(&self.body, path, queue.as_str().into())?.into()).await
+    }
+}

@@ -1,0 +1,79 @@
+//! The store's view of the federation, joined with this Router's upstreams and the parsed policy.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use plait_policy::{Policy, Snapshot, SubclusterId};
+use plait_store::{View, Watch};
+
+use crate::{Error, Result, Upstream};
+
+/// The federation at one moment.
+#[derive(Default)]
+pub struct Federation {
+    pub view: Arc<View>,
+    /// In the order of their ids.
+    pub upstreams: Vec<Arc<Upstream>>,
+    pub policy: Arc<Policy>,
+}
+
+impl Federation {
+    pub fn upstream(&self, id: &str) -> Result<&Arc<Upstream>> {
+        self.find(id).ok_or_else(|| Error::UnknownSubcluster(id.to_owned()))
+    }
+
+    pub fn snapshot(&self, id: &SubclusterId) -> Option<&Snapshot> {
+        self.view.reports.get(id)?.snapshot.as_ref()
+    }
+
+    /// The weight of a sub-cluster in a mean: its memory, or the largest if its agent has not told.
+    pub fn size(&self, id: &SubclusterId) -> f64 {
+        let memory = |id| self.snapshot(id).map(|snapshot| snapshot.capacity.memory_mb);
+        memory(id).or_else(|| self.view.members.keys().filter_map(memory).max()).unwrap_or(1) as f64
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Option<&Arc<Upstream>> {
+        let position = self.upstreams.binary_search_by(|upstream| upstream.id.as_str().cmp(id));
+        position.ok().map(|position| &self.upstreams[position])
+    }
+
+    /// Keeps the upstreams and the policy that the new view leaves as they are.
+    fn follow(&self, view: Arc<View>, calls_in_flight: usize) -> Self {
+        let upstreams = view.members.values().map(|member| match self.find(member.id.as_str()) {
+            Some(known) if known.rms == member.rms => known.clone(),
+            _ => Upstream::start(member.id.clone(), member.rms.clone(), calls_in_flight),
+        });
+        let changed = view.policy.as_ref().filter(|_| view.policy != self.view.policy);
+        let parsed = changed.and_then(|stored| {
+            let keep = |error: &_| tracing::error!(version = stored.version, %error, "keeping the earlier policy");
+            Policy::parse(&stored.text).inspect_err(keep).ok()
+        });
+        Self { upstreams: upstreams.collect(), policy: parsed.map_or_else(|| self.policy.clone(), Arc::new), view }
+    }
+}
+
+/// Gives the federation as of the latest view, and takes a lock only when that has changed.
+pub(crate) struct Follower {
+    watch: Watch,
+    current: ArcSwap<Federation>,
+    following: Mutex<()>,
+    calls_in_flight: usize,
+}
+
+impl Follower {
+    pub(crate) fn new(watch: Watch, calls_in_flight: usize) -> Self {
+        Self { watch, current: ArcSwap::default(), following: Mutex::default(), calls_in_flight }
+    }
+
+    pub(crate) fn current(&self) -> Arc<Federation> {
+        let current = self.current.load_full();
+        if Arc::ptr_eq(&current.view, &self.watch.current()) {
+            return current;
+        }
+        let _following = self.following.lock();
+        let next = Arc::new(self.current.load().follow(self.watch.current(), self.calls_in_flight));
+        self.current.store(next.clone());
+        next
+    }
+}

@@ -1,0 +1,216 @@
+//! Submits an application: the store calls, searches and sends that [`machine`] asks for.
+
+mod machine;
+#[cfg(test)]
+mod simulation;
+
+use std::sync::Arc;
+
+use machine::{Event, Step, Submission};
+use plait_ipc::CallError;
+use plait_policy::{Job, Refusal, SubclusterId};
+use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext};
+use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG};
+use plait_store::{AppRecord, Claim, Evidence, SEND_WITHIN, Searched, StoreError};
+use tokio::time::Instant;
+
+use crate::homes::Search;
+use crate::{Error, Failure, Footprint, Result, Router, Upstream, User};
+
+/// What an RM says to the slower of two copies that it handles at the same moment.
+const ALREADY_PRESENT: &str = "is already present";
+
+impl Router {
+    /// Gives an application its one home, and has `send` submit it there. `send` gets the queue's name in that
+    /// sub-cluster if it differs. It may be called several times, and must fail if the RM turns the submission down.
+    pub async fn submit<T, F>(
+        &self,
+        user: &User,
+        context: &ApplicationSubmissionContext,
+        send: impl Fn(Arc<Upstream>, Option<String>) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T, CallError>>,
+    {
+        check(context)?;
+        let mut hold = self.hold();
+        let mut errand = Errand::new(self, user, context).await?;
+        loop {
+            match errand.machine.step().clone() {
+                Step::Claim => errand.claim().await,
+                Step::Search => errand.search().await,
+                Step::Send(home) => {
+                    if let Some(answer) = errand.send(home, &send).await? {
+                        return Ok(answer);
+                    }
+                }
+                Step::Pause => {
+                    hold.pause(errand.obstacle.clone()).await?;
+                    errand.machine.handle(Event::Paused);
+                }
+            }
+        }
+    }
+}
+
+fn check(context: &ApplicationSubmissionContext) -> Result<()> {
+    if context.application_id == ApplicationId::default() {
+        return Err(Error::Invalid("the submission has no application id; ask for a new application first".into()));
+    }
+    // An RM puts tags in lower case.
+    let mut tags = context.application_tags.iter().map(|tag| tag.to_lowercase());
+    match tags.find(|tag| tag == SECONDARY_TAG || tag.starts_with(HOME_TAG_PREFIX)) {
+        Some(tag) => Err(Error::Invalid(format!("the tag {tag:?} is kept for Plait's own use; submit without it"))),
+        None => Ok(()),
+    }
+}
+
+struct Errand<'a> {
+    router: &'a Router,
+    user: &'a User,
+    context: &'a ApplicationSubmissionContext,
+    id: ApplicationId,
+    job: Job,
+    /// The holder of the job's reservation, which leaves routing no choice.
+    reserved: Option<SubclusterId>,
+    /// The full name of the queue whose settings apply.
+    queue: String,
+    machine: Submission,
+    /// The search that the store last demanded, and the last that found nothing.
+    demanded: Option<Searched>,
+    searched: Option<Searched>,
+    /// What the caller is told if the submission gives up.
+    obstacle: Error,
+}
+
+impl<'a> Errand<'a> {
+    async fn new(router: &'a Router, user: &'a User, context: &'a ApplicationSubmissionContext) -> Result<Self> {
+        let job = router.job(user, context).await;
+        let reserved = match context.reservation_id {
+            Some(reservation) => router.reservation_holder(user, reservation, &job.queue).await?,
+            None => None,
+        };
+        Ok(Self {
+            router,
+            user,
+            context,
+            id: context.application_id,
+            queue: job.queue.clone(),
+            job,
+            reserved,
+            machine: Submission::new(rand::random()),
+            demanded: None,
+            searched: None,
+            obstacle: StoreError::Contended.into(),
+        })
+    }
+
+    async fn claim(&mut self) {
+        let Router { store, homes, ids, .. } = self.router;
+        let proposal = self.propose();
+        let evidence = Evidence { age: ids.age(self.id), searched: self.searched };
+        let (started, stamp) = (Instant::now(), homes.stamp(self.id));
+        let claim = store.claim(self.id, evidence, |stored| self.machine.amend(stored, proposal.as_ref().ok())).await;
+        let error = match claim {
+            Ok(Claim::Stands(record)) if started.elapsed() < SEND_WITHIN => {
+                if let Some(record) = &record {
+                    homes.put(self.id, stamp, Arc::new(Footprint::from(&**record)));
+                }
+                // A claim that others hold stands whatever routing now says.
+                if let Err(refusal) = proposal
+                    && record.as_ref().is_none_or(|record| !record.accepted && record.senders.is_empty())
+                {
+                    self.obstacle = refusal.into();
+                }
+                return self.machine.handle(Event::Claimed(record.as_deref()));
+            }
+            Ok(Claim::SearchFirst(demanded)) => {
+                self.demanded = Some(demanded);
+                return self.machine.handle(Event::Doubted);
+            }
+            Ok(Claim::Stands(_)) => StoreError::Unavailable { store: store.name().into(), cause: "it is slow".into() },
+            Err(error) => error,
+        };
+        self.obstacle = error.into();
+        self.machine.handle(Event::ClaimFailed);
+    }
+
+    /// The record that the application gets if it has no home yet.
+    fn propose(&mut self) -> Result<AppRecord, Refusal> {
+        let mut placement = self.router.place(&self.job, self.machine.avoided());
+        self.queue.clone_from(&placement.queue);
+        let home = match (&self.reserved, placement.refusal()) {
+            (_, Some(refusal @ Refusal::Rejected { .. })) | (None, Some(refusal)) => return Err(refusal),
+            (None, None) => placement.candidates[0].id.clone(),
+            (Some(holder), _) if self.machine.avoided().contains(holder) => {
+                let reasons = format!("{holder} holds the reservation, and does not answer");
+                return Err(Refusal::Unavailable { queue: placement.queue, reasons });
+            }
+            (Some(holder), _) => {
+                placement.candidates.retain(|candidate| candidate.id == *holder);
+                holder.clone()
+            }
+        };
+        Ok(AppRecord {
+            job: self.job.clone(),
+            placement: Some(placement),
+            keep_containers: self.context.keep_containers_across_application_attempts,
+            log_context: self.context.log_aggregation_context.clone(),
+            ..AppRecord::new(self.id, home)
+        })
+    }
+
+    async fn search(&mut self) {
+        let demanded = self.demanded.take();
+        let event = match self.router.search(self.user, self.id).await {
+            Search::Found(home, _) => Event::Found(home.id.clone()),
+            Search::Nowhere { .. } => {
+                self.searched = demanded;
+                Event::FoundNowhere
+            }
+            Search::Unsure(error) => {
+                if demanded.is_some() {
+                    self.obstacle = error;
+                }
+                Event::SearchFailed
+            }
+        };
+        self.machine.handle(event);
+    }
+
+    /// Gives the RM's answer, or nothing if the submission goes on.
+    async fn send<T, F>(
+        &mut self,
+        home: SubclusterId,
+        send: impl Fn(Arc<Upstream>, Option<String>) -> F,
+    ) -> Result<Option<T>>
+    where
+        F: Future<Output = Result<T, CallError>>,
+    {
+        let federation = self.router.federation();
+        let queue = federation.policy.settings_in(&self.queue, &self.job).span.queue_in(&home).map(str::to_owned);
+        let outcome = match federation.find(home.as_str()) {
+            Some(upstream) => send(upstream.clone(), queue).await,
+            None => Err(CallError::NotSent("it is this application's home, and has left the federation".into())),
+        };
+        let error = match outcome {
+            Ok(answer) => {
+                tracing::debug!(app = %self.id, %home, user = self.job.user, "submitted");
+                return Ok(Some(answer));
+            }
+            Err(CallError::Remote(exception)) if exception.summary().contains(ALREADY_PRESENT) => {
+                CallError::Unanswered(exception.to_string())
+            }
+            Err(error) => error,
+        };
+        let failure = Failure { subcluster: home, error };
+        if !failure.is_silence() {
+            // The ticket stays, because an RM can keep an application that it has thrown for, as a failed one.
+            let _ = self.router.store.update_app(self.id, |record| record.refused = !record.accepted).await;
+            return Err(failure.into());
+        }
+        self.machine.handle(if failure.never_ran() { Event::NotSent } else { Event::Unanswered });
+        self.obstacle = failure.into();
+        Ok(None)
+    }
+}

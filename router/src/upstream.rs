@@ -1,0 +1,118 @@
+//! One sub-cluster as a Router reaches it: its addresses, its health and the bound on calls to it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use plait_ipc::{CallError, Client, Endpoints, WebClient};
+use plait_policy::SubclusterId;
+use plait_proto::protocol;
+use plait_proto::site::RmAddress;
+use plait_proto::yarn::GetClusterMetricsRequest;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+
+use crate::{Failure, users};
+
+const PROBE_PAUSE: Duration = Duration::from_secs(1);
+/// With the pause, this bounds how long a dead sub-cluster passes for a live one.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long a call queues for its turn before it counts as not sent.
+const TURN_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Upstream {
+    pub id: SubclusterId,
+    pub rms: Vec<RmAddress>,
+    pub web: WebClient,
+    /// Differs from that of an earlier upstream with the same id and other addresses.
+    pub(crate) serial: u64,
+    client: Endpoints,
+    admin: Endpoints,
+    turns: Semaphore,
+    health: watch::Sender<Health>,
+}
+
+/// What this Router's latest probe found.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    Unprobed,
+    Up,
+    Down(String),
+}
+
+impl Upstream {
+    /// It is probed for as long as it exists.
+    pub(crate) fn start(id: SubclusterId, rms: Vec<RmAddress>, calls_in_flight: usize) -> Arc<Self> {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let upstream = Arc::new(Self {
+            id,
+            serial: SERIALS.fetch_add(1, Ordering::Relaxed),
+            client: Endpoints::new(rms.iter().map(|rm| &rm.client)),
+            admin: Endpoints::new(rms.iter().map(|rm| &rm.admin)),
+            web: WebClient::new(rms.iter().map(|rm| &rm.web)),
+            rms,
+            turns: Semaphore::new(calls_in_flight),
+            health: watch::Sender::new(Health::Unprobed),
+        });
+        let client = Client::new(upstream.client.clone(), protocol::CLIENT, users::own_identity());
+        tokio::spawn(probe(Arc::downgrade(&upstream), client));
+        upstream
+    }
+
+    pub fn health(&self) -> Health {
+        self.health.borrow().clone()
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(*self.health.borrow(), Health::Down(_))
+    }
+
+    /// Runs a call within the bound on calls in flight, so that a slow sub-cluster ties up only its own share.
+    pub async fn guard<T>(&self, call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+        let _turn = match self.turns.try_acquire() {
+            Ok(turn) => turn,
+            Err(_) => match timeout(TURN_TIMEOUT, self.turns.acquire()).await {
+                Ok(Ok(turn)) => turn,
+                _ => return Err(CallError::NotSent("too many calls are waiting for its ResourceManager".into())),
+            },
+        };
+        call.await
+    }
+
+    pub fn failure(&self, error: CallError) -> Failure {
+        Failure { subcluster: self.id.clone(), error }
+    }
+
+    /// Waits until a probe has failed, and gives the cause.
+    pub(crate) async fn went_down(&self) -> String {
+        let mut health = self.health.subscribe();
+        loop {
+            if let Health::Down(cause) = &*health.borrow_and_update() {
+                return cause.clone();
+            }
+            // The sender is in `self`, so this cannot fail.
+            let _ = health.changed().await;
+        }
+    }
+
+    pub(crate) fn endpoints(&self, protocol: &str) -> Endpoints {
+        if protocol == protocol::ADMIN { self.admin.clone() } else { self.client.clone() }
+    }
+}
+
+async fn probe(upstream: Weak<Upstream>, client: Client) {
+    loop {
+        let outcome = client.call(&GetClusterMetricsRequest {}, PROBE_TIMEOUT).await;
+        let Some(upstream) = upstream.upgrade() else { return };
+        // An RM that refuses the Router's own user is alive, and may well serve the callers.
+        let silence = outcome.err().map(|error| upstream.failure(error)).filter(Failure::is_silence);
+        match (&silence, upstream.is_down()) {
+            (Some(Failure { error, .. }), false) => tracing::warn!(subcluster = %upstream.id, %error, "it is down"),
+            (None, true) => tracing::info!(subcluster = %upstream.id, "it is back"),
+            _ => {}
+        }
+        upstream.health.send_replace(silence.map_or(Health::Up, |failure| Health::Down(failure.error.to_string())));
+        drop(upstream);
+        sleep(PROBE_PAUSE).await;
+    }
+}
