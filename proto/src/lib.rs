@@ -4,6 +4,7 @@
 //! view, and edits with [`wire`]. This crate uses no other crate of the workspace.
 
 pub mod control;
+pub mod exit_status;
 mod ids;
 pub mod site;
 pub mod wire;

@@ -1,0 +1,26 @@
+//! The admin protocol. Only its `refresh` calls are served: with no files to read again, they have nothing to do.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use plait_ipc::{Exception, Request, Service};
+use plait_proto::protocol;
+
+use crate::builtin::cluster::{Cluster, Port};
+use crate::builtin::rm::Refusal;
+
+pub(super) struct AdminService(pub(super) Arc<Cluster>);
+
+impl Service for AdminService {
+    fn protocol(&self) -> &'static str {
+        protocol::ADMIN
+    }
+
+    async fn call(&self, request: Request) -> Result<Bytes, Exception> {
+        self.0.before_answering(Port::Admin).await;
+        match request.method.starts_with("refresh") {
+            true => Ok(Bytes::new()),
+            false => Err(Refusal::Unsupported("admin calls other than refreshes").into()),
+        }
+    }
+}
