@@ -2,12 +2,15 @@
 
 mod client;
 mod output;
+mod roles;
 mod settings;
 mod site;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use crate::roles::{Process, Services};
 
 /// YARN federation: many stock Hadoop clusters behind one ResourceManager interface.
 ///
@@ -24,14 +27,28 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a Router, which clients use in place of a ResourceManager
+    Router(roles::router::Args),
+    /// Run an agent, which makes a sub-cluster a member and reports its load
+    Agent(roles::agent::Args),
     /// Print the Hadoop settings that clients and nodes need
     #[command(subcommand)]
     Site(site::Command),
 }
 
 impl Command {
+    fn process(&self) -> Option<&Process> {
+        match self {
+            Self::Router(args) => Some(&args.process),
+            Self::Agent(args) => Some(&args.process),
+            _ => None,
+        }
+    }
+
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Router(args) => Services::serve(async |services| args.start(services).await).await?,
+            Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Site(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)
@@ -47,5 +64,9 @@ fn main() -> ExitCode {
 
 fn run() -> anyhow::Result<ExitCode> {
     let Cli { command, .. } = settings::parse()?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command.run())
+    let runtime = match command.process() {
+        Some(process) => process.prepare()?,
+        None => tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+    };
+    runtime.block_on(command.run())
 }

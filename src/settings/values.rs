@@ -79,6 +79,18 @@ impl FromStr for Subcluster {
     }
 }
 
+/// Refuses a list that names one sub-cluster twice, or one ResourceManager under two ids.
+pub(crate) fn distinct(subclusters: &[Subcluster]) -> anyhow::Result<()> {
+    for (index, one) in subclusters.iter().enumerate() {
+        for other in &subclusters[..index] {
+            ensure!(one.id != other.id, "the sub-cluster {} is named twice", one.id);
+            let shared = one.rms.iter().find(|rm| other.rms.iter().any(|theirs| theirs.scheduler == rm.scheduler));
+            ensure!(shared.is_none(), "{} and {} name the same ResourceManager", other.id, one.id);
+        }
+    }
+    Ok(())
+}
+
 #[derive(Clone)]
 pub(crate) struct HostPort {
     host: String,

@@ -1,0 +1,64 @@
+//! What a long-running process needs: logs, threads, file descriptors and signals.
+
+use std::{io::IsTerminal, num::NonZeroUsize};
+
+use anyhow::Context;
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::{
+    runtime::{Builder, Runtime},
+    signal::unix::{SignalKind, signal},
+};
+use tracing_subscriber::EnvFilter;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Process")]
+pub(crate) struct Process {
+    /// What to log: a level, or a filter such as info,plait_router=debug
+    #[arg(long, env = "PLAIT_LOG", default_value = "info", value_name = "FILTER")]
+    log: String,
+    /// How to write each log line
+    #[arg(long, env = "PLAIT_LOG_FORMAT", default_value = "text", ignore_case = true, value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// Threads that serve calls. One spends the least CPU on each call
+    #[arg(long, env = "PLAIT_THREADS", default_value = "1", value_name = "N")]
+    threads: NonZeroUsize,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Process {
+    pub(crate) fn prepare(&self) -> anyhow::Result<Runtime> {
+        let filter = EnvFilter::try_new(&self.log).context("--log")?;
+        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        match self.log_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
+        }
+
+        // Each caller takes a descriptor, and the usual soft limit is 1,024.
+        let mut files = getrlimit(Resource::Nofile);
+        files.current = files.maximum;
+        if let Err(error) = setrlimit(Resource::Nofile, files) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+
+        let mut runtime =
+            if self.threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        Ok(runtime.worker_threads(self.threads.get()).enable_all().build()?)
+    }
+}
+
+/// Resolves at the first Ctrl-C or SIGTERM after this call.
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
