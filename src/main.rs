@@ -27,6 +27,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run every role in one process, in front of stock clusters or of three built-in ones
+    #[command(
+        after_help = "Examples:\n  plait up\n  plait up --subcluster sc1=/etc/sc1/conf --local-dir sc1=/data/sc1/nm-local --subcluster sc2=rm2"
+    )]
+    Up(Box<roles::up::Args>),
     /// Run a Router, which clients use in place of a ResourceManager
     Router(roles::router::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
@@ -39,6 +44,7 @@ enum Command {
 impl Command {
     fn process(&self) -> Option<&Process> {
         match self {
+            Self::Up(args) => Some(&args.process),
             Self::Router(args) => Some(&args.process),
             Self::Agent(args) => Some(&args.process),
             _ => None,
@@ -47,6 +53,7 @@ impl Command {
 
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Up(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Router(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Site(command) => command.run()?,

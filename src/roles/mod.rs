@@ -1,8 +1,10 @@
 //! The commands that run services: one role each, or every role in one process.
 
 pub(crate) mod agent;
+mod data_dir;
 mod process;
 pub(crate) mod router;
+pub(crate) mod up;
 
 use std::{net::IpAddr, pin::Pin};
 

@@ -16,7 +16,7 @@ use plait_proto::{
 };
 
 /// A Router's ports. Every Router of a fleet uses the same ones.
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, clap::Args, serde::Serialize)]
 #[command(next_help_heading = "Router ports")]
 pub(crate) struct Ports {
     /// For YARN clients

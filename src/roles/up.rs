@@ -1,0 +1,169 @@
+//! `plait up`: every role in one process.
+
+use std::{
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use plait_proto::site::Site;
+use plait_router::Addresses;
+use plait_store::Store;
+use plait_subcluster::builtin;
+
+use super::{
+    Bind, Process, Services, SharedStore, agent,
+    data_dir::{CLIENT_FILE, DataDir, NODE_FILE},
+    router::{self, RouterSettings},
+};
+use crate::{
+    client::ClientArgs,
+    output,
+    settings::{self, Ports, Subcluster, distinct},
+};
+
+const BUILT_IN: [&str; 3] = ["sc1", "sc2", "sc3"];
+/// Each restart of a ResourceManager adds 1 to its epoch, so this keeps container ids apart for a long time.
+const EPOCH_SPACING: i64 = 1000;
+const READY_POLL: Duration = Duration::from_millis(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Where to keep the store, the secrets and logs [default: ~/.local/state/plait/data]
+    #[arg(long, env = "PLAIT_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A stock cluster: its ResourceManager's configuration folder, or its hosts [default: three built-in ones]
+    #[arg(long, env = "PLAIT_SUBCLUSTER", value_name = "ID=CONF_DIR|HOST")]
+    subcluster: Vec<Subcluster>,
+    #[command(flatten)]
+    bind: Bind,
+    #[command(flatten)]
+    store: SharedStore,
+    #[command(flatten)]
+    router: RouterSettings,
+    #[command(flatten)]
+    pub process: Process,
+}
+
+/// A federation that runs in this process.
+pub(crate) struct Federation {
+    /// How client commands reach it.
+    #[expect(dead_code)]
+    pub client: ClientArgs,
+    addresses: Addresses,
+    subclusters: Vec<Subcluster>,
+    data: DataDir,
+}
+
+impl Args {
+    pub(crate) async fn start(self, services: &mut Services) -> anyhow::Result<()> {
+        let federation = self.start_federation(services).await?;
+        if let Err(error) = federation.data.announce() {
+            tracing::warn!(error = %output::causes(&error), "client commands will need --config");
+        }
+        output::print(&federation)?;
+        services.add(async move { drop(federation) });
+        Ok(())
+    }
+
+    /// Built-in sub-clusters on free ports, whatever the environment says.
+    #[expect(dead_code)]
+    pub(crate) fn for_demo(data: &Path) -> anyhow::Result<Self> {
+        use clap::{Args as _, FromArgMatches};
+        let command = Self::augment_args(clap::Command::new("up")).mut_args(|arg| {
+            let is_port = arg.get_id().as_str().ends_with("_port");
+            if is_port { arg.default_value("0") } else { arg }.env(None)
+        });
+        Ok(Self { data: Some(data.to_owned()), ..Self::from_arg_matches(&command.try_get_matches_from(["up"])?)? })
+    }
+
+    /// Starts every role, and waits until each sub-cluster has been probed.
+    pub(crate) async fn start_federation(mut self, services: &mut Services) -> anyhow::Result<Federation> {
+        distinct(&self.subcluster)?;
+        let path = self.data.or_else(|| Some(settings::state_dir()?.join("data")));
+        let data = DataDir::open(&path.context("there is no home folder: pass --data DIR")?)?;
+        let ip = self.bind.bind;
+        self.router.operator_secret.get_or_insert_with(|| data.secret(CLIENT_FILE, "operator_secret"));
+        self.router.node_secret.get_or_insert_with(|| data.secret(NODE_FILE, "node_secret"));
+        let config = self.router.config(ip)?;
+
+        let mut subclusters = self.subcluster;
+        if subclusters.is_empty() {
+            for built_in in start_built_in(&data, ip, services).await? {
+                subclusters.push(built_in.0);
+            }
+        }
+        let store = match self.store.store {
+            Some(_) => self.store.open().await?,
+            None => embedded_store(&data, &subclusters).await?,
+        };
+        for subcluster in &subclusters {
+            agent::start(subcluster, store.clone(), services).await?;
+        }
+        let router = router::start(config.clone(), store, services).await?;
+
+        let Addresses { client, admin, web, control } = router.addresses;
+        let ports = Ports { client_port: client.port(), admin_port: admin.port(), web_port: web.port() };
+        let routers = vec![dialable(control).to_string()];
+        let mut client_file = toml::Table::try_from(ports)?;
+        client_file.insert("router".into(), routers.clone().into());
+        client_file.insert("operator_secret".into(), config.operator_secret.expose().into());
+        data.write_private(CLIENT_FILE, &client_file)?;
+        let (node_routers, node_secret) = (routers.clone(), config.node_secret.expose());
+        data.write_private(NODE_FILE, &toml::toml! { router = node_routers node_secret = node_secret })?;
+
+        while !router.router.is_ready() {
+            tokio::time::sleep(READY_POLL).await;
+        }
+        let client = ClientArgs { router: routers, operator_secret: Some(config.operator_secret), json: false, ports };
+        Ok(Federation { client, addresses: router.addresses, subclusters, data })
+    }
+}
+
+async fn start_built_in(
+    data: &DataDir,
+    ip: IpAddr,
+    services: &mut Services,
+) -> anyhow::Result<Vec<(Subcluster, builtin::Handle)>> {
+    let mut started = Vec::new();
+    for (id, number) in BUILT_IN.into_iter().zip(1..) {
+        let bind = dialable((ip, 0).into()).ip();
+        let config =
+            builtin::Config { bind, epoch: number * EPOCH_SPACING, ..builtin::Config::real(id, data.join(id)) };
+        let cluster = builtin::start(config, services.token()).await?;
+        let ending = cluster.clone();
+        services.add(async move { ending.ended().await });
+        started.push((Subcluster { id: id.parse()?, rms: vec![cluster.address()], site: Site::default() }, cluster));
+    }
+    Ok(started)
+}
+
+/// No other process can add a member to this store, so those that an earlier run named are gone.
+async fn embedded_store(data: &DataDir, named: &[Subcluster]) -> anyhow::Result<Store> {
+    let store = Store::embedded(&data.join("store.redb")).await?;
+    let view = store.watch().await?.current();
+    for id in view.members.keys().filter(|id| named.iter().all(|subcluster| subcluster.id != **id)) {
+        tracing::info!(subcluster = %id, "removing a member that is no longer named");
+        store.remove_member(id).await?;
+    }
+    Ok(store)
+}
+
+/// How this machine reaches a server that listens on `bound`.
+pub(super) fn dialable(bound: SocketAddr) -> SocketAddr {
+    if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
+}
+
+impl std::fmt::Display for Federation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Addresses { client, admin, web, control } = self.addresses;
+        let ids: Vec<_> = self.subclusters.iter().map(|subcluster| subcluster.id.as_str()).collect();
+        writeln!(f, "Plait is up, in front of {}.", ids.join(", "))?;
+        writeln!(f, "  YARN clients   {client}")?;
+        writeln!(f, "  YARN admin     {admin}")?;
+        writeln!(f, "  REST           http://{web}/ws/v1/cluster")?;
+        writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
+        write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
+    }
+}
