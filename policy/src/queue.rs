@@ -22,3 +22,8 @@ pub(crate) fn is_rooted(name: &str) -> bool {
 pub(crate) fn lineage(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| path.rsplit_once('.').map(|(parent, _)| parent))
 }
+
+/// The name under which a policy keeps a queue's table.
+pub(crate) fn table_name(key: &str) -> String {
+    if key.trim() == ANY { ANY.to_owned() } else { full_queue_name(key) }
+}

@@ -1,8 +1,10 @@
 //! Checks that span several keys: settings that would silently do nothing, or contradict one another.
 
+use std::collections::BTreeSet;
+
 use super::error::Fault;
 use super::{Layer, Policy, PolicyError};
-use crate::{RouteKind, SpanKind, SubclusterId};
+use crate::{OnLost, RouteKind, SpanKind, SubclusterId};
 
 impl Policy {
     /// Refuses a policy that names a sub-cluster that the federation does not have.
@@ -14,16 +16,37 @@ impl Policy {
         Err(Fault::unknown(*offset, "sub-cluster", id.as_str(), &names).located_in(&self.text))
     }
 
+    /// The keys that this version accepts and checks, but does not act on.
+    pub fn dormant_keys(&self) -> BTreeSet<&'static str> {
+        let layers = self.queues.values().chain(self.rules.iter().map(|rule| &rule.layer));
+        let dormant = |layer: &Layer| {
+            [
+                ("tune", layer.tune == Some(true)),
+                ("guarantee", !layer.guarantee.is_empty()),
+                ("limit", !layer.limit.is_empty()),
+                ("on_lost", layer.on_lost == Some(OnLost::Resubmit)),
+            ]
+        };
+        layers.flat_map(dormant).filter_map(|(key, set)| set.then_some(key)).collect()
+    }
+
     pub(super) fn check(&self) -> Result<(), Fault> {
         for (name, layer) in &self.queues {
             let settings = self.resolve(name, None);
-            layer.check_weights_count(Some(settings.route), Some(settings.span.kind))?;
+            layer.check_weights_matter(Some(settings.route), Some(settings.span.kind))?;
             layer.check_quota()?;
             if layer.route == Some(RouteKind::Priority) && settings.weights.is_empty() {
                 return Err(layer.fault("route", "route = \"priority\" needs weights, to say which comes first"));
             }
         }
-        self.rules.iter().try_for_each(|rule| rule.layer.check_weights_count(rule.layer.route, rule.layer.span))
+        let mut seen = BTreeSet::new();
+        for rule in &self.rules {
+            rule.layer.check_weights_matter(rule.layer.route, rule.layer.span)?;
+            if !seen.insert(&rule.conditions) {
+                return Err(rule.layer.fault("match", "an earlier rule has the same match, so this one never applies"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -32,7 +55,7 @@ impl Layer {
         Fault::new(self.offsets.get(key).copied().unwrap_or_default(), message)
     }
 
-    fn check_weights_count(&self, route: Option<RouteKind>, span: Option<SpanKind>) -> Result<(), Fault> {
+    fn check_weights_matter(&self, route: Option<RouteKind>, span: Option<SpanKind>) -> Result<(), Fault> {
         if self.weights.is_some() && route == Some(RouteKind::Reject) {
             return Err(self.fault("weights", "route = \"reject\" ignores weights; remove them, or set another route"));
         }

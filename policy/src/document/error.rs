@@ -23,7 +23,7 @@ impl Fault {
     /// A word that is none of `known`.
     pub(super) fn unknown(offset: usize, what: &str, word: &str, known: &[&str]) -> Self {
         let word: String = word.chars().take(64).collect();
-        let advice = match nearest(&word, known) {
+        let advice = match nearest(&word, known.iter().copied()) {
             Some(nearest) => format!("did you mean {nearest:?}?"),
             None if known.is_empty() => "there are none yet".to_owned(),
             None => format!("use one of: {}", known.join(", ")),
@@ -38,9 +38,9 @@ impl Fault {
 }
 
 /// The known word that `word` is a slip for, if one is close enough.
-pub(super) fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
-    let word = word.to_lowercase();
-    let likeness = |known: &&'a str| (strsim::normalized_damerau_levenshtein(&word, &known.to_lowercase()), *known);
-    let (likeness, nearest) = known.iter().rev().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0))?;
+pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = format!("{word:.64}").to_lowercase();
+    let likeness = |known: &'a str| (strsim::normalized_damerau_levenshtein(&word, &known.to_lowercase()), known);
+    let (likeness, nearest) = known.into_iter().map(likeness).min_by(|a, b| b.0.total_cmp(&a.0))?;
     (likeness >= 0.5).then_some(nearest)
 }

@@ -1,15 +1,22 @@
 //! The policy document: queue tables that inherit, and rules that override them.
 
 mod check;
+mod diff;
+mod edit;
 mod error;
+mod hadoop;
 mod parse;
 mod rule;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use self::diff::Change;
 pub use self::error::PolicyError;
+pub use self::hadoop::{HadoopError, HadoopQueuePolicy};
 use self::rule::Rule;
 use crate::queue::{ANY, full_queue_name, lineage};
 use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
@@ -61,11 +68,6 @@ impl Policy {
         let queue = full_queue_name(queue);
         let rule = self.rules.iter().enumerate().find(|(_, rule)| rule.matches(&queue, job));
         self.resolve(&queue, rule)
-    }
-
-    /// The full name of each queue that has a table, and `*` if that has one.
-    pub fn queues(&self) -> impl Iterator<Item = &str> {
-        self.queues.keys().map(String::as_str)
     }
 
     /// This policy with other weights for those of its queue tables that allow tuning. A sub-cluster that the operator

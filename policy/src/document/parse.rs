@@ -8,7 +8,7 @@ use super::error::{Fault, nearest};
 use super::rule::{Attribute, Rule};
 use super::value::{Entry, entries, look_up};
 use super::{Layer, MAX_POLICY_BYTES, Policy, PolicyError};
-use crate::queue::{ANY, full_queue_name};
+use crate::queue::{ANY, full_queue_name, table_name};
 use crate::{SubclusterId, Weights};
 
 const MAX_QUEUES: usize = 20_000;
@@ -88,15 +88,13 @@ impl Policy {
     }
 
     fn read_queue(&mut self, queue: Entry<'_>) -> Result<(), Fault> {
-        let name = if queue.key == ANY { ANY.to_owned() } else { full_queue_name(queue.queue_name(queue.key)?) };
+        let name = table_name(if queue.key == ANY { ANY } else { queue.queue_name(queue.key)? });
         if self.queues.len() == MAX_QUEUES {
             return Err(Fault::new(queue.offset, format!("a policy may have {MAX_QUEUES} queue tables at most")));
         }
         let mut layer = Layer::default();
         for entry in queue.table("[queue.etl]")? {
-            let words: Vec<_> =
-                if entry.item.is_table() { KEYS.iter().map(|(word, _)| *word).collect() } else { vec![] };
-            if entry.item.is_table() && nearest(&format!("{:.64}", entry.key), &words).is_none() {
+            if entry.item.is_table() && nearest(entry.key, KEYS.iter().map(|(word, _)| *word)).is_none() {
                 let advice =
                     format!("a queue name with dots needs quotes: [queue.\"{}.{:.64}\"]", queue.key, entry.key);
                 return Err(Fault::new(entry.offset, advice));
@@ -224,5 +222,7 @@ fn conditions(table: Entry<'_>) -> Result<Conditions, Fault> {
         };
         Ok((attribute, entry.texts()?.into_iter().map(pattern).collect()))
     };
-    table.table("{ user = \"ml-*\" }")?.map(condition).collect()
+    let mut conditions = table.table("{ user = \"ml-*\" }")?.map(condition).collect::<Result<Conditions, _>>()?;
+    conditions.sort();
+    Ok(conditions)
 }

@@ -1,5 +1,7 @@
 //! Rules, and the patterns that select their jobs.
 
+use std::fmt;
+
 use super::Layer;
 use crate::Job;
 use crate::queue::lineage;
@@ -11,7 +13,7 @@ pub(super) struct Rule {
     pub layer: Layer,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Attribute {
     User,
     Queue,
@@ -36,6 +38,14 @@ impl Rule {
             Attribute::Tag => job.tags.iter().any(|tag| glob(pattern, tag.trim(), char::eq_ignore_ascii_case)),
         };
         self.conditions.iter().all(|(attribute, patterns)| patterns.iter().any(|pattern| holds(*attribute, pattern)))
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let word = |attribute: &Attribute| format!("{attribute:?}").to_lowercase();
+        let conditions = self.conditions.iter().map(|(attribute, patterns)| (word(attribute), patterns.join(" or ")));
+        write!(f, "rule {}", super::diff::table(conditions))
     }
 }
 

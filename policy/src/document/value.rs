@@ -2,7 +2,7 @@
 
 use toml_edit::{Item, TableLike};
 
-use super::error::Fault;
+use super::error::{Fault, nearest};
 use crate::resources::{MEMORY, VCORES};
 use crate::settings::Keyword;
 use crate::{Quota, parse_memory};
@@ -118,7 +118,7 @@ impl<'a> Entry<'a> {
         for entry in self.table("{ memory = \"40TiB\", vcores = 20000 }")? {
             let name = match look_up(entry.offset, "resource", entry.key, BUILT_IN) {
                 Ok((_, name)) => name,
-                Err(slip) if super::error::nearest(entry.key, &["memory", "vcores"]).is_some() => return Err(slip),
+                Err(slip) if nearest(entry.key, ["memory", "vcores"]).is_some() => return Err(slip),
                 Err(_) => entry.key,
             };
             let amount = match entry.item.as_str() {

@@ -4,10 +4,14 @@ mod fit;
 mod load;
 mod order;
 mod placement;
+mod replay;
+#[cfg(test)]
+mod tests;
 
 use self::fit::{Confidence, Fit};
 use self::order::Contest;
 pub use self::placement::{Candidate, Merit, Obstacle, Placement, Refusal, RuledOut};
+pub use self::replay::Effect;
 use crate::queue::{DEFAULT, full_queue_name};
 use crate::{Job, Policy, Resources, RouteKind, Scheduler, Settings, Snapshot, SubclusterId};
 
