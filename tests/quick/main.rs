@@ -1,0 +1,4 @@
+//! Plait end to end with nothing but Rust: its services in front of built-in and scripted sub-clusters.
+
+mod federation;
+mod router;
