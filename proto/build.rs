@@ -39,6 +39,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         .extern_path(".plait.yarn", "crate::yarn")
+        .btree_map(".plait.operator")
         .type_attribute(".plait.operator", "#[derive(serde::Serialize, serde::Deserialize)]")
         .compile_fds(control)?;
     Ok(())

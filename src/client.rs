@@ -22,7 +22,6 @@ pub(crate) struct ClientArgs {
 
 impl ClientArgs {
     /// The way to the operator's API.
-    #[expect(dead_code)]
     pub(crate) fn link(&self) -> anyhow::Result<Link> {
         let routers = self.routers()?;
         let secret = self.operator_secret.as_ref();

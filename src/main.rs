@@ -1,6 +1,7 @@
 //! The `plait` binary: its command line, its settings, and the wiring of the services.
 
 mod client;
+mod operator;
 mod output;
 mod roles;
 mod settings;
@@ -36,6 +37,14 @@ enum Command {
     Router(roles::router::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
     Agent(roles::agent::Args),
+    /// Show each sub-cluster's health and load
+    Status(operator::status::Args),
+    /// List sub-clusters, and keep new work away from one
+    #[command(subcommand)]
+    Subcluster(operator::subcluster::Command),
+    /// See, try and change the policy that says where jobs run
+    #[command(subcommand)]
+    Policy(Box<operator::policy::Command>),
     /// Print the Hadoop settings that clients and nodes need
     #[command(subcommand)]
     Site(site::Command),
@@ -56,6 +65,9 @@ impl Command {
             Self::Up(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Router(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
+            Self::Status(args) => args.run().await?,
+            Self::Subcluster(command) => command.run().await?,
+            Self::Policy(command) => command.run().await?,
             Self::Site(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

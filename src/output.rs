@@ -11,7 +11,10 @@ pub(crate) fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    print(serde_json::to_string_pretty(value)?)
+    // JSON escapes only the ASCII controls below the space, and a terminal obeys the others too.
+    let json = serde_json::to_string_pretty(value)?;
+    let escaped = |c: char| if c.is_control() && c > ' ' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    print(json.chars().map(escaped).collect::<String>())
 }
 
 /// Text in which no character can drive a terminal. Line breaks stay.
@@ -25,6 +28,17 @@ pub(crate) fn plain(text: &str) -> String {
         }
     }
     plain
+}
+
+/// Aligned columns with no borders. Each row stays on one line, so that `grep` works.
+pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell).replace('\n', "\\n"))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
 }
 
 /// An error and its causes on one line, less the causes that a message already quotes.

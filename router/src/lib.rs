@@ -2,15 +2,19 @@
 //!
 //! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
-//! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply.
+//! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
+//! YARN's admin protocol, and `control` Plait's own API.
 
+mod admin;
 mod applications;
 mod client;
 mod config;
+mod control;
 mod error;
 mod fan_out;
 mod federation;
 mod homes;
+mod http;
 mod ids;
 mod merge;
 mod owners;
@@ -70,9 +74,9 @@ impl Handle {
 pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Result<Handle, StartError> {
     let mut addresses = config.addresses;
     let client = bind("client", &mut addresses.client).await?;
-    let _admin = bind("admin", &mut addresses.admin).await?;
+    let admin = bind("admin", &mut addresses.admin).await?;
     let _web = bind("web", &mut addresses.web).await?;
-    let _control = bind("control", &mut addresses.control).await?;
+    let control = bind("control", &mut addresses.control).await?;
 
     let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
     let changes = store.footprint_changes();
@@ -81,6 +85,8 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
     let tasks = TaskTracker::new();
     tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes)));
     tasks.spawn(plait_ipc::serve(client, Arc::new(ClientService::new(router.clone())), stop.clone()));
+    tasks.spawn(admin::serve(admin, router.clone(), stop.clone()));
+    tasks.spawn(control::serve(control, router.clone(), config.operator_secret, config.node_secret, stop.clone()));
     tasks.close();
     Ok(Handle { addresses, router, tasks })
 }

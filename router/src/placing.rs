@@ -97,6 +97,13 @@ impl Router {
     }
 }
 
+impl Federation {
+    /// The members as routing sees them, with no job counted as just placed.
+    pub(crate) fn members(&self) -> Vec<Member<'_>> {
+        members(self, &HashMap::new(), &[])
+    }
+}
+
 fn members<'a>(
     federation: &'a Federation,
     recent: &HashMap<SubclusterId, Recent>,

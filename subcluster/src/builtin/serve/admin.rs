@@ -1,10 +1,12 @@
-//! The admin protocol. Only its `refresh` calls are served: with no files to read again, they have nothing to do.
+//! The admin protocol. Only calls with nothing to do are served: there are no files to `refresh` from, and no node
+//! is ever decommissioning.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use plait_ipc::{Exception, Request, Service};
-use plait_proto::protocol;
+use plait_proto::yarn::CheckForDecommissioningNodesRequest;
+use plait_proto::{Call, protocol};
 
 use crate::builtin::cluster::{Cluster, Port};
 use crate::builtin::rm::Refusal;
@@ -18,7 +20,7 @@ impl Service for AdminService {
 
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
         self.0.before_answering(Port::Admin).await;
-        match request.method.starts_with("refresh") {
+        match request.method.starts_with("refresh") || request.method == CheckForDecommissioningNodesRequest::METHOD {
             true => Ok(Bytes::new()),
             false => Err(Refusal::Unsupported("admin calls other than refreshes").into()),
         }

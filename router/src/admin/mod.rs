@@ -1,0 +1,63 @@
+//! The admin port. `yarn rmadmin` is passed on to the ResourceManagers, and `yarn routeradmin` is answered here.
+
+mod federation;
+mod policies;
+mod relay;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use plait_ipc::{Exception, Request, Service};
+use plait_proto::yarn::*;
+use plait_proto::{Call, protocol};
+use prost::Message;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Cost, Router, User};
+
+pub(crate) async fn serve(listener: TcpListener, router: Arc<Router>, stop: CancellationToken) {
+    plait_ipc::serve(listener, Arc::new(AdminService(router)), stop).await;
+}
+
+struct AdminService(Arc<Router>);
+
+impl Service for AdminService {
+    fn protocol(&self) -> &'static str {
+        protocol::ADMIN
+    }
+
+    async fn call(&self, request: Request) -> Result<Bytes, Exception> {
+        let user = self.0.admit(&request.caller.identity(), Cost::Heavy, request.body.len()).await?;
+        let admin = Admin { router: &self.0, user: user.with_caller_context(request.caller_context.clone()) };
+        Ok(match request.method.as_str() {
+            GetGroupsForUserRequest::METHOD => admin.groups(request.decode()?).await?.encode_to_vec(),
+            GetSubClustersRequest::METHOD => admin.subclusters().encode_to_vec(),
+            DeregisterSubClusterRequest::METHOD => admin.deregister(request.decode()?).await?.encode_to_vec(),
+            DeleteFederationApplicationRequest::METHOD => admin.forget(request.decode()?).await?.encode_to_vec(),
+            QueryFederationQueuePoliciesRequest::METHOD => {
+                admin.list_policies(request.decode()?).await?.encode_to_vec()
+            }
+            SaveFederationQueuePolicyRequest::METHOD => admin.save_policy(request.decode()?).await?.encode_to_vec(),
+            BatchSaveFederationQueuePoliciesRequest::METHOD => {
+                admin.save_batch(request.decode()?).await?.encode_to_vec()
+            }
+            DeleteFederationQueuePoliciesRequest::METHOD => {
+                admin.delete_policies(request.decode()?).await?.encode_to_vec()
+            }
+            method => admin.relay(method, &request.body).await?,
+        }
+        .into())
+    }
+}
+
+/// One admin call's Router and caller.
+struct Admin<'a> {
+    router: &'a Router,
+    user: User,
+}
+
+/// A refusal that a stock client shows and does not retry.
+fn refusal(message: impl ToString) -> Exception {
+    Exception::new(plait_ipc::class::YARN, message.to_string())
+}

@@ -1,0 +1,58 @@
+//! Why an operator's call failed, and how gRPC and Hadoop IPC say so.
+
+use plait_ipc::{Exception, class};
+use plait_policy::{HadoopError, PolicyError};
+use plait_store::StoreError;
+use tonic::{Code, Status};
+
+/// The most bytes in an author, a note or a reason.
+const MAX_REMARK: usize = 1000;
+
+pub(super) type Result<T> = std::result::Result<T, OperatorError>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OperatorError {
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    #[error(transparent)]
+    Hadoop(#[from] HadoopError),
+    #[error("there is no policy version {0}; `plait policy history` shows those that are kept")]
+    NoSuchVersion(u64),
+    #[error("there is no sub-cluster {0:?}; `plait subcluster list` shows them")]
+    NoSuchSubcluster(String),
+    #[error("the {0} is missing")]
+    Missing(&'static str),
+    #[error("the {0} may have {MAX_REMARK} bytes at most")]
+    TooLong(&'static str),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// Checks a few words that are kept with a change.
+pub(super) fn remark<'a>(what: &'static str, text: &'a str) -> Result<&'a str> {
+    Some(text.trim()).filter(|text| text.len() <= MAX_REMARK).ok_or(OperatorError::TooLong(what))
+}
+
+pub(super) fn required_remark<'a>(what: &'static str, text: &'a str) -> Result<&'a str> {
+    Some(remark(what, text)?).filter(|text| !text.is_empty()).ok_or(OperatorError::Missing(what))
+}
+
+impl From<OperatorError> for Status {
+    fn from(error: OperatorError) -> Self {
+        use OperatorError::*;
+        let code = match &error {
+            Policy(_) | Hadoop(_) | Missing(_) | TooLong(_) => Code::InvalidArgument,
+            NoSuchVersion(_) | NoSuchSubcluster(_) | Store(StoreError::UnknownMember(_)) => Code::NotFound,
+            Store(StoreError::PolicyChanged { .. }) => Code::Aborted,
+            Store(error) if error.is_transient() => Code::Unavailable,
+            Store(_) => Code::Internal,
+        };
+        Self::new(code, error.to_string())
+    }
+}
+
+impl From<OperatorError> for Exception {
+    fn from(error: OperatorError) -> Self {
+        Self::new(class::YARN, error.to_string())
+    }
+}

@@ -1,0 +1,35 @@
+//! The control port: gRPC for operators and for nodes, each behind its own secret.
+//!
+//! What the operator's calls do is written as methods of [`Router`], which the admin port shares.
+
+mod access;
+mod error;
+mod explain;
+mod operator;
+mod policy;
+mod status;
+
+use std::sync::Arc;
+
+use plait_proto::control::Secret;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use self::access::{Role, Secrets};
+use crate::Router;
+
+/// Each proxy with a live AM may hold one.
+const MAX_CONNECTIONS: usize = 50_000;
+
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Arc<Router>,
+    operator_secret: Secret,
+    node_secret: Secret,
+    stop: CancellationToken,
+) {
+    let secrets = Secrets { operator: operator_secret, node: node_secret };
+    let routes = Routes::new(secrets.guard(Role::Operator, operator::service(router)));
+    crate::http::serve(listener, routes.prepare().into_axum_router(), MAX_CONNECTIONS, stop).await;
+}

@@ -1,0 +1,140 @@
+//! The accept loop of the Router's HTTP ports: bounded connections, bounded silence, a clean stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::extract::ConnectInfo;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+/// How long a connection may take to send a request's head. It also closes idle HTTP/1 connections.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// How often an HTTP/2 peer is asked whether it is still there.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+/// How long requests in flight may go on after the Router is told to stop.
+const GRACE: Duration = Duration::from_secs(2);
+const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+
+/// Serves HTTP/1 and HTTP/2 until `stop`. Connections past `max_connections` wait in the listen
+/// queue. Each request carries its peer as `ConnectInfo<SocketAddr>`.
+pub(crate) async fn serve(listener: TcpListener, app: axum::Router, max_connections: usize, stop: CancellationToken) {
+    let app = TowerToHyperService::new(app);
+    let places = Arc::new(Semaphore::new(max_connections));
+    let mut connections = JoinSet::new();
+    let accept = || async {
+        let place = Arc::clone(&places).acquire_owned().await;
+        (place, listener.accept().await)
+    };
+    while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
+        while connections.try_join_next().is_some() {}
+        match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer))) {
+            Ok((stream, peer)) => {
+                let connection = converse(stream, peer, app.clone(), stop.child_token());
+                connections.spawn(async move {
+                    connection.await;
+                    drop(place);
+                });
+            }
+            Err(error) => {
+                tracing::warn!(%error, "could not accept an HTTP connection");
+                sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+            }
+        }
+    }
+    drop(listener);
+    let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: SocketAddr,
+    app: TowerToHyperService<axum::Router>,
+    stop: CancellationToken,
+) {
+    let asked = AtomicBool::new(false);
+    let service = service_fn(|mut request: http::Request<Incoming>| {
+        asked.store(true, Ordering::Relaxed);
+        request.extensions_mut().insert(ConnectInfo(peer));
+        app.call(request)
+    });
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+
+    // hyper's own time-out starts only once it knows which version the peer speaks.
+    let silent = async {
+        sleep(HEAD_TIMEOUT).await;
+        if asked.load(Ordering::Relaxed) {
+            std::future::pending().await
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = connection.as_mut() => {}
+        () = silent => {}
+        () = stop.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    const REQUEST: &[u8] = b"GET / HTTP/1.1\r\nhost: router\r\n\r\n";
+
+    fn app() -> axum::Router {
+        axum::Router::new().fallback(async || "hello")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_peer_that_never_finishes_a_head_is_dropped() {
+        for start in [&b""[..], b"PRI * HT", b"GET / HTTP/1.1\r\nhost", REQUEST] {
+            let (mut client, server) = tokio::io::duplex(1024);
+            client.write_all(start).await.unwrap();
+            let peer = SocketAddr::from(([127, 0, 0, 1], 1));
+            let began = Instant::now();
+            converse(server, peer, TowerToHyperService::new(app()), CancellationToken::new()).await;
+            assert_eq!(began.elapsed().as_secs(), HEAD_TIMEOUT.as_secs());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_connection_past_the_bound_is_served_when_another_closes() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let stop = CancellationToken::new();
+        let server = tokio::spawn(serve(listener, app(), 1, stop.clone()));
+
+        let first = TcpStream::connect(address).await.unwrap();
+        let mut second = TcpStream::connect(address).await.unwrap();
+        second.write_all(REQUEST).await.unwrap();
+        let mut status = [0; 12];
+        assert!(timeout(Duration::from_millis(100), second.read(&mut status)).await.is_err());
+        drop(first);
+        second.read_exact(&mut status).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+
+        stop.cancel();
+        server.await.unwrap();
+    }
+}
