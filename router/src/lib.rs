@@ -3,7 +3,7 @@
 //! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
 //! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
-//! YARN's admin protocol, and `control` Plait's own API.
+//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API.
 
 mod admin;
 mod applications;
@@ -20,6 +20,7 @@ mod merge;
 mod owners;
 mod placing;
 mod reservations;
+mod rest;
 mod router;
 mod submit;
 mod tracking;
@@ -75,7 +76,7 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
     let mut addresses = config.addresses;
     let client = bind("client", &mut addresses.client).await?;
     let admin = bind("admin", &mut addresses.admin).await?;
-    let _web = bind("web", &mut addresses.web).await?;
+    let web = bind("web", &mut addresses.web).await?;
     let control = bind("control", &mut addresses.control).await?;
 
     let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
@@ -87,6 +88,7 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
     tasks.spawn(plait_ipc::serve(client, Arc::new(ClientService::new(router.clone())), stop.clone()));
     tasks.spawn(admin::serve(admin, router.clone(), stop.clone()));
     tasks.spawn(control::serve(control, router.clone(), config.operator_secret, config.node_secret, stop.clone()));
+    tasks.spawn(rest::serve(web, router.clone(), stop.clone()));
     tasks.close();
     Ok(Handle { addresses, router, tasks })
 }

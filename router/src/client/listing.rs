@@ -127,7 +127,7 @@ impl Call<'_> {
 }
 
 /// An RM's filters, for an application that is known only by its record.
-fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) -> bool {
+pub(crate) fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) -> bool {
     let job = &record.job;
     let any = |wanted: &[String], test: &dyn Fn(&str) -> bool| wanted.is_empty() || wanted.iter().any(|it| test(it));
     let within =
@@ -145,7 +145,7 @@ fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) ->
         && within(0, filter.finish_begin, filter.finish_end)
 }
 
-fn report_of(record: &AppRecord, web_url: &str) -> ApplicationReport {
+pub(crate) fn report_of(record: &AppRecord, web_url: &str) -> ApplicationReport {
     let job = record.job.clone();
     ApplicationReport {
         application_id: record.id,

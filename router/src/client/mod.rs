@@ -2,7 +2,7 @@
 
 mod application;
 mod cluster;
-mod listing;
+pub(crate) mod listing;
 mod reports;
 mod reservations;
 mod submission;

@@ -1,0 +1,82 @@
+//! Makes the addresses in an RM's answers point at this Router, as the caller named it.
+
+use std::borrow::Cow;
+
+use http::{HeaderMap, header};
+
+/// The paths of an RM's web port that a Router serves too.
+const SERVED: [&str; 3] = ["/proxy/application_", "/cluster/", "/ws/v1/cluster/"];
+
+/// What stands before a link. Users' own text cannot look like these, because RMs escape it.
+pub(super) const IN_JSON: &str = "rackingUrl\":\"";
+pub(super) const IN_XML: &str = "rackingUrl>";
+pub(super) const IN_HTML: &str = "href=\"";
+
+/// `scheme://host:port` as the caller sees this Router. `None` if `Host` is absent or is no host.
+pub(super) fn origin(headers: &HeaderMap) -> Option<String> {
+    let host = headers.get(header::HOST)?.to_str().ok()?;
+    let is_host =
+        !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte));
+    let behind_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+    is_host.then(|| [if behind_tls { "https://" } else { "http://" }, host].concat())
+}
+
+/// What follows the host of an absolute URL.
+pub(super) fn after_host(url: &str) -> Option<&str> {
+    let host_onwards = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
+    let host_end = host_onwards.find(['/', '"', '<', '?']).unwrap_or(host_onwards.len());
+    Some(&host_onwards[host_end..])
+}
+
+fn served_path(url: &str) -> Option<&str> {
+    after_host(url).filter(|path| SERVED.iter().any(|served| path.starts_with(served)))
+}
+
+/// The URL at `origin`, if it leads to something that a Router serves.
+pub(super) fn moved(url: &str, origin: &str) -> Option<String> {
+    served_path(url).map(|path| [origin, path].concat())
+}
+
+/// Moves each link that follows `marker`. The rest of the body is copied, never parsed.
+pub(super) fn move_all<'a>(body: &'a str, marker: &str, origin: &str) -> Cow<'a, str> {
+    let mut moved = String::new();
+    let mut copied = 0;
+    for start in memchr::memmem::find_iter(body.as_bytes(), marker).map(|at| at + marker.len()) {
+        if start >= copied
+            && let Some(rest) = served_path(&body[start..])
+        {
+            moved.reserve(body.len() - copied + origin.len());
+            moved.extend([&body[copied..start], origin]);
+            copied = body.len() - rest.len();
+        }
+    }
+    if copied == 0 {
+        return Cow::Borrowed(body);
+    }
+    moved.push_str(&body[copied..]);
+    Cow::Owned(moved)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_links_to_pages_that_a_router_serves_move() {
+        let body = r#"[{"trackingUrl":"http://rm:8088/proxy/application_1_0001/","originalTrackingUrl":"https://rm/cluster/app/x"},
+            {"trackingUrl":"http://driver:4040","name":"\"trackingUrl\":\"http://rm/cluster/app/y"}]"#;
+        let expected = body.replacen("http://rm:8088", "http://plait", 1).replacen("https://rm", "http://plait", 1);
+        assert_eq!(move_all(body, IN_JSON, "http://plait"), expected);
+        assert_eq!(
+            move_all("<trackingUrl>http://rm/cluster/app/x</trackingUrl>", IN_XML, "http://plait"),
+            "<trackingUrl>http://plait/cluster/app/x</trackingUrl>"
+        );
+    }
+
+    #[test]
+    fn a_host_header_that_is_no_host_is_not_repeated() {
+        let with_host = |host: &str| origin(&HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]));
+        assert_eq!(with_host("[::1]:8089").unwrap(), "http://[::1]:8089");
+        assert_eq!(with_host("a\"<b"), None);
+    }
+}

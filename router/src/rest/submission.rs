@@ -1,0 +1,107 @@
+//! The calls that start an application, and those about reservations. The core picks the sub-cluster.
+
+use std::time::Duration;
+
+use plait_ipc::CallError;
+use plait_proto::yarn::{ApplicationSubmissionContext, ReservationId, Resource};
+use tokio::time::timeout;
+
+use super::call::Call;
+use super::cluster::combine;
+use super::document::Element;
+use super::merge::{self, tables};
+use super::reply::{Fault, Outcome};
+
+/// A sub-cluster that is slower than this has no say in the largest container, unless all are.
+const CAPABILITY_DEADLINE: Duration = Duration::from_secs(1);
+const APPLICATION_ID: &str = "application-id";
+const RESERVATION_ID: &str = "reservation-id";
+
+impl Call<'_> {
+    /// The RMs say whether the caller may submit, and how large a container can be. The id is the Router's.
+    pub(super) async fn new_application(&self) -> Outcome {
+        let federation = self.router.federation();
+        let prompt = self.router.ask(&federation.upstreams, |upstream| async {
+            let too_slow = |_| Err(CallError::Unanswered("it did not answer in time".into()));
+            timeout(CAPABILITY_DEADLINE, self.forward(upstream)).await.unwrap_or_else(too_slow)
+        });
+        let mut gathered = prompt.await;
+        if gathered.answers.is_empty() {
+            gathered = self.router.gather(|upstream| self.forward(upstream)).await?;
+        }
+        gathered.missing.clear();
+        let id = self.router.new_application_id().to_string();
+        let merged = combine(self.answers("NewApplication", gathered), move |parts| {
+            let mut merged = merge::by_rule(&tables::NEW_APPLICATION, parts)?;
+            merged.root.child_mut(APPLICATION_ID)?.set_text(&id);
+            Some(merged)
+        });
+        merged.await
+    }
+
+    pub(super) async fn submit(&self) -> Outcome {
+        let mut body = self.document("application-submission-context")?;
+        let context = context_of(&mut body.root)?;
+        Ok(self
+            .router
+            .submit(&self.user, &context, |home, queue| self.send(home, self.with_queue(&body, queue)))
+            .await?)
+    }
+
+    pub(super) async fn submit_reservation(&self) -> Outcome {
+        let mut body = self.document("reservation-submission-context")?;
+        let id = body.root.settle(RESERVATION_ID).and_then(|id| id.parse().ok());
+        let Some((id, queue)) = id.zip(body.root.settle("queue")) else {
+            // Any RM says what is wrong with it.
+            return Ok(self.router.at_any(|upstream| self.send(upstream, self.with_body(&body))).await?);
+        };
+        let send = |upstream, queue| self.send(upstream, self.with_queue(&body, queue));
+        Ok(self.router.submit_reservation(&self.user, id, &queue, send).await?)
+    }
+
+    pub(super) async fn update_reservation(&self) -> Outcome {
+        let id = self.reservation("reservation-update-context")?;
+        Ok(self.router.at_reservation(id, |holder| self.forward(holder)).await?)
+    }
+
+    pub(super) async fn delete_reservation(&self) -> Outcome {
+        let id = self.reservation("reservation-delete-context")?;
+        let reply = self.router.at_reservation(id, |holder| self.forward(holder)).await?;
+        self.router.forget_reservation(id).await;
+        Ok(reply)
+    }
+
+    fn reservation(&self, root: &str) -> Result<ReservationId, Fault> {
+        Ok(self.document(root)?.root.value_at(RESERVATION_ID).unwrap_or_default())
+    }
+}
+
+/// What routing reads of a submission.
+fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault> {
+    let id = body.settle(APPLICATION_ID).unwrap_or_default();
+    let unparsed = |_| Fault::bad_request(format!("java.lang.Exception: Could not parse application id {id}"));
+    let mut application_tags = Vec::new();
+    for tag in body.all_mut("application-tags").flat_map(|tags| tags.all_mut("tag")) {
+        let text = tag.text().into_owned();
+        tag.set_text(&text);
+        application_tags.push(text);
+    }
+    let labels = ["am-container-node-label-expression", "app-node-label-expression"].map(|name| body.text_at(name));
+    let defaults = ApplicationSubmissionContext::default();
+    Ok(ApplicationSubmissionContext {
+        application_id: id.parse().map_err(unparsed)?,
+        application_name: body.text_at("application-name").unwrap_or_default(),
+        application_type: body.text_at("application-type").unwrap_or_default(),
+        application_tags,
+        queue: body.settle("queue").unwrap_or_else(|| defaults.queue.clone()),
+        unmanaged_am: body.value_at("unmanaged-AM").unwrap_or_default(),
+        resource: Some(Resource {
+            memory: body.value_at("resource/memory").unwrap_or_default(),
+            virtual_cores: body.value_at("resource/vCores").unwrap_or_default(),
+            ..Resource::default()
+        }),
+        node_label_expression: labels.into_iter().flatten().find(|label| !label.trim().is_empty()),
+        reservation_id: body.value_at(RESERVATION_ID),
+        ..defaults
+    })
+}
