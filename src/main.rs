@@ -1,9 +1,11 @@
 //! The `plait` binary: its command line, its settings, and the wiring of the services.
 
 mod client;
+mod demo;
 mod operator;
 mod output;
 mod roles;
+mod run;
 mod settings;
 mod site;
 
@@ -28,11 +30,17 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start a built-in federation, run a job too big for any one sub-cluster, and show where it ran
+    Demo,
     /// Run every role in one process, in front of stock clusters or of three built-in ones
     #[command(
         after_help = "Examples:\n  plait up\n  plait up --subcluster sc1=/etc/sc1/conf --local-dir sc1=/data/sc1/nm-local --subcluster sc2=rm2"
     )]
     Up(Box<roles::up::Args>),
+    /// Run copies of a command, and show where each ran
+    Run(run::Args),
+    #[command(name = plait_job::MASTER_COMMAND, hide = true)]
+    JobMaster(run::MasterArgs),
     /// Run a Router, which clients use in place of a ResourceManager
     Router(roles::router::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
@@ -56,6 +64,7 @@ impl Command {
             Self::Up(args) => Some(&args.process),
             Self::Router(args) => Some(&args.process),
             Self::Agent(args) => Some(&args.process),
+            Self::JobMaster(args) => Some(&args.process),
             _ => None,
         }
     }
@@ -68,6 +77,9 @@ impl Command {
             Self::Status(args) => args.run().await?,
             Self::Subcluster(command) => command.run().await?,
             Self::Policy(command) => command.run().await?,
+            Self::Demo => return demo::run().await,
+            Self::Run(args) => return run::run(args).await,
+            Self::JobMaster(args) => plait_job::run_master(&args.spec).await?,
             Self::Site(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -49,7 +49,6 @@ pub(crate) struct Args {
 /// A federation that runs in this process.
 pub(crate) struct Federation {
     /// How client commands reach it.
-    #[expect(dead_code)]
     pub client: ClientArgs,
     addresses: Addresses,
     subclusters: Vec<Subcluster>,
@@ -68,7 +67,6 @@ impl Args {
     }
 
     /// Built-in sub-clusters on free ports, whatever the environment says.
-    #[expect(dead_code)]
     pub(crate) fn for_demo(data: &Path) -> anyhow::Result<Self> {
         use clap::{Args as _, FromArgMatches};
         let command = Self::augment_args(clap::Command::new("up")).mut_args(|arg| {

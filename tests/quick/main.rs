@@ -1,4 +1,6 @@
 //! Plait end to end with nothing but Rust: its services in front of built-in and scripted sub-clusters.
 
+mod builtin;
 mod federation;
 mod router;
+mod run;

@@ -136,6 +136,11 @@ impl Run {
         Self { process: Process::spawn(&mut command, &stdout, &stderr), stdout, stderr, _sandbox: sandbox }
     }
 
+    /// Does what Ctrl-C would.
+    pub fn interrupt(&mut self) {
+        self.process.signal(Signal::INT);
+    }
+
     /// Waits for its end, whatever its exit status.
     pub async fn finish(self) -> Output {
         self.finish_within(PATIENCE).await
