@@ -2,5 +2,6 @@
 
 mod builtin;
 mod federation;
+mod rest;
 mod router;
 mod run;

@@ -76,9 +76,7 @@ impl<'r> Call<'r> {
                 "" => peer.ip().to_string(),
                 earlier => format!("{earlier},{}", peer.ip()),
             };
-            headers.extend(
-                HeaderValue::try_from(hops).ok().map(|hops| (header::HeaderName::from_static(FORWARDED_FOR), hops)),
-            );
+            reply::set_header(headers, FORWARDED_FOR, hops);
         }
         let identity = identify(&mut request);
         let user = router.admit(&identity, route.treatment.cost(), request.body().len()).await?;

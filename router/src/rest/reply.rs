@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderValue, IntoHeaderName};
 use http::{Response, StatusCode};
 
 use super::call::header_text;
@@ -110,6 +110,13 @@ pub(super) fn message_of(refusal: &Reply) -> String {
     field_of(refusal, ERROR_ROOT, "message").unwrap_or_else(plain).chars().take(MAX_QUOTED_CHARS).collect()
 }
 
+/// Replaces a header. A text that no header can carry is left out.
+pub(super) fn set_header(headers: &mut HeaderMap, name: impl IntoHeaderName, text: String) {
+    if let Ok(value) = HeaderValue::try_from(text) {
+        headers.insert(name, value);
+    }
+}
+
 /// Drops the headers that speak of one connection, or of how one body is framed.
 pub(super) fn drop_connection_headers(headers: &mut HeaderMap) {
     use header::{CONNECTION, CONTENT_LENGTH, EXPECT, PROXY_AUTHORIZATION, TE, TRAILER, TRANSFER_ENCODING, UPGRADE};
@@ -123,7 +130,7 @@ pub(super) fn drop_connection_headers(headers: &mut HeaderMap) {
 pub(super) fn pass_on(headers: &mut HeaderMap, origin: &str) {
     drop_connection_headers(headers);
     if let Some(moved) = links::moved(header_text(headers, header::LOCATION), origin) {
-        headers.extend(HeaderValue::try_from(moved).ok().map(|moved| (header::LOCATION, moved)));
+        set_header(headers, header::LOCATION, moved);
     }
 }
 

@@ -5,7 +5,7 @@ mod lookup;
 mod merging;
 mod reservations;
 mod routing;
-mod spanning;
+pub(crate) mod spanning;
 mod submission;
 
 use std::time::Duration;
@@ -16,13 +16,13 @@ use plait_router::Limits;
 use crate::federation::{Builder, Federation, ScriptedRm};
 
 /// A policy that sends every job to the first of these sub-clusters that is up.
-fn preferring(names: &[&str]) -> String {
+pub(crate) fn preferring(names: &[&str]) -> String {
     let weights: Vec<_> = names.iter().rev().zip(1..).map(|(name, weight)| format!("{name} = {weight}")).collect();
     format!("[queue.\"*\"]\nroute = \"priority\"\nweights = {{ {} }}\n", weights.join(", "))
 }
 
 /// For tests that wait until a Router gives up.
-fn impatient(limits: &mut Limits) {
+pub(crate) fn impatient(limits: &mut Limits) {
     limits.hold = Duration::from_millis(300);
 }
 

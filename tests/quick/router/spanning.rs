@@ -10,7 +10,7 @@ use super::{impatient, preferring, thrown};
 use crate::federation::{Client, Federation, context, id};
 
 /// Starts an application in `b`, and then gives it a secondary with one container in `a`, as another Router would.
-async fn spanning(federation: &Federation) -> (ApplicationId, ContainerId) {
+pub(crate) async fn spanning(federation: &Federation) -> (ApplicationId, ContainerId) {
     federation.apply_policy(&preferring(&["b"])).await;
     let app = federation.client(0).start("default").await;
     federation.subcluster("b").master_token(app.attempt(1)).await;

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap};
 use http::{Method, Request, Response, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use super::{PREFIX, REDIRECTED};
 use crate::rest::call::header_text;
 use crate::rest::links::after_host;
+use crate::rest::reply::set_header;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REDIRECTS: usize = 10;
@@ -70,9 +71,10 @@ impl Site {
     /// Makes a redirect to the AM's own server lead through the Router, whose URL for the site is `base`.
     pub(super) fn bring_back(&self, headers: &mut HeaderMap, base: &str) {
         let path = self.own_path(header_text(headers, header::LOCATION)).filter(|path| !path.starts_with(PREFIX));
-        let page = path.and_then(|path| path.strip_prefix(self.0.path().trim_end_matches('/')));
-        let location = page.and_then(|page| HeaderValue::try_from([base, page].concat()).ok());
-        headers.extend(location.map(|location| (header::LOCATION, location)));
+        if let Some(page) = path.and_then(|path| path.strip_prefix(self.0.path().trim_end_matches('/'))) {
+            let location = [base, page].concat();
+            set_header(headers, header::LOCATION, location);
+        }
     }
 
     /// Follows the AM's redirects among its own pages, as Hadoop's proxy does, because AMs count on that.

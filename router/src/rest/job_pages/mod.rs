@@ -103,10 +103,8 @@ impl Call<'_> {
         let passed = self.request.headers().iter().filter(|(name, _)| PASSED_ON.contains(name));
         *request.headers_mut() = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
         let user: String = form_urlencoded::byte_serialize(self.user.name().as_bytes()).collect();
-        let cookie = HeaderValue::try_from(format!("proxy-user={user}")).ok();
-        request
-            .headers_mut()
-            .extend(cookie.map(|cookie| (header::COOKIE, cookie)).into_iter().chain([(header::VIA, VIA)]));
+        reply::set_header(request.headers_mut(), header::COOKIE, format!("proxy-user={user}"));
+        request.headers_mut().insert(header::VIA, VIA);
         request
     }
 
@@ -134,7 +132,7 @@ fn tracking_url(report: &ApplicationReport) -> Option<&str> {
 
 fn redirect(url: String) -> Response<Body> {
     let mut reply = reply::own(StatusCode::FOUND, "text/plain; charset=utf-8", format!("This page is at {url}\n"));
-    reply.headers_mut().extend(HeaderValue::try_from(url).ok().map(|url| (header::LOCATION, url)));
+    reply::set_header(reply.headers_mut(), header::LOCATION, url);
     reply.map(Body::from)
 }
 

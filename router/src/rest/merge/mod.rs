@@ -9,13 +9,12 @@ pub(super) mod tables;
 #[cfg(test)]
 mod tests;
 
-use http::HeaderValue;
 use plait_policy::SubclusterId;
 
 pub(super) use self::queues::schedulers;
 pub(super) use self::rule::Rule;
 use super::document::{Document, Element, Format};
-use super::reply::Reply;
+use super::reply::{Reply, set_header};
 
 /// The answers to one call.
 pub(super) struct Answers {
@@ -78,7 +77,7 @@ impl Answers {
         for (header, field, ids) in left_out.iter().filter(|(.., ids)| !ids.is_empty()) {
             let ids: Vec<_> = ids.iter().map(SubclusterId::as_str).collect();
             root.children_mut().extend(ids.iter().map(|id| Element::string(self.format, field, id).listed()));
-            reply.headers_mut().insert(*header, HeaderValue::try_from(ids.join(", ")).ok()?);
+            set_header(reply.headers_mut(), *header, ids.join(", "));
         }
         Some(reply.map(|_| Document { root, wrapped }.write().into()))
     }
