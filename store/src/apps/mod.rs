@@ -57,13 +57,13 @@ impl Store {
         remove.await
     }
 
-    /// A page of at most 1,000 records, newest id first. For the next page, pass the last id as `before`.
+    /// A page of at most 1,000 records, newest id first. Pass the last id as `before`, until a page is empty.
     pub async fn apps(&self, before: Option<ApplicationId>, limit: usize) -> Result<Vec<AppRecord>> {
         let entries = self.tables.scan(APPS, String::new(), before.map_or(END.into(), key), limit).await?;
-        entries.iter().map(|(key, value)| decode(APPS, key, value)).collect()
+        Ok(entries.iter().filter_map(|(key, value)| undamaged(key, value)).collect())
     }
 
-    /// A page of the applications at `home` that are not known to have ended. Only an empty page is the last.
+    /// A page of the applications at `home` that are not known to have ended.
     pub async fn unfinished_apps(
         &self,
         home: &SubclusterId,
@@ -95,7 +95,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let values = self.tables.backend.get(APPS, &keys).await?;
-        keys.iter().zip(values).filter_map(|(key, value)| Some(decode(APPS, key, &value?))).collect()
+        Ok(keys.iter().zip(values).filter_map(|(key, value)| undamaged(key, &value?)).collect())
     }
 }
 
@@ -116,6 +116,11 @@ impl Batch {
             new.into_iter().for_each(|(index, key)| self.put(index, key, &true));
         }
     }
+}
+
+/// One damaged record must not hide the rest of its page.
+fn undamaged(key: &str, value: &[u8]) -> Option<AppRecord> {
+    decode(APPS, key, value).inspect_err(|error| tracing::warn!(%error, "passing over a record")).ok()
 }
 
 fn index_entry(record: &AppRecord) -> Option<(Table, String)> {

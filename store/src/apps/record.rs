@@ -6,7 +6,8 @@ use std::fmt;
 use bytes::Bytes;
 use plait_policy::{Job, Placement, SubclusterId};
 use plait_proto::yarn::ApplicationId;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use crate::store::now_ms;
 
@@ -28,7 +29,7 @@ pub struct AppRecord {
     #[serde(default)]
     pub job: Job,
     /// Why it went where it did. Absent if it was not submitted through a Router.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "if_understood")]
     pub placement: Option<Placement>,
     /// Whether its containers outlive an attempt.
     #[serde(default)]
@@ -73,6 +74,11 @@ impl AppRecord {
     }
 }
 
+/// A later version of Plait may give reasons that this one does not know. That must not hide the home.
+fn if_understood<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Placement>, D::Error> {
+    Ok(serde_json::from_str(Box::<RawValue>::deserialize(from)?.get()).ok())
+}
+
 /// An unmanaged AM that Plait runs for the application in another sub-cluster.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -110,4 +116,23 @@ pub enum Outcome {
     Killed,
     /// It gave no final status, or its home no longer knows it.
     Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_from_a_later_version_still_names_its_home() {
+        let later = r#"{"id":"application_7_0001","home":"sc1","created_ms":7,"new":1,"placement":{"route":"new"}}"#;
+        let record: AppRecord = serde_json::from_str(later).unwrap();
+        assert_eq!((record.home.as_str(), record.placement), ("sc1", None));
+    }
+
+    #[test]
+    fn reasons_that_are_understood_are_kept() {
+        let mut record = AppRecord::new(ApplicationId::new(7, 1), "sc1".parse().unwrap());
+        record.placement = Some(Placement { queue: "root.etl".into(), ..Placement::default() });
+        assert_eq!(serde_json::from_slice::<AppRecord>(&crate::store::encode(&record)).unwrap(), record);
+    }
 }
