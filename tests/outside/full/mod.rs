@@ -1,3 +1,5 @@
 //! The long tests, which only `tests/run-outside --full` runs.
 
+mod fleet;
 mod lab;
+mod records;
