@@ -1,5 +1,7 @@
 //! Plait against real outside parts: stock Hadoop, Spark and Redis. `tests/run-outside` runs these.
 
+mod agent;
 mod full;
 mod lab;
+mod redis;
 mod schema;

@@ -8,6 +8,8 @@ mod load;
 mod pages;
 mod queues;
 mod rm;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

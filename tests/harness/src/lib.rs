@@ -3,12 +3,14 @@
 //! A [`Sandbox`] owns a folder, a range of loopback addresses and every process started in it.
 //! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
 //! [`Plait`] runs the `plait` binary in front of it.
+//! [`Redis`] is a real server, Sentinel or Cluster.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
 
 mod hadoop;
 pub mod http;
 mod plait;
 mod process;
+mod redis;
 mod sandbox;
 mod shared;
 mod wait;
@@ -18,6 +20,7 @@ pub use hadoop::{
 };
 pub use plait::{Plait, Router};
 pub use process::{Daemon, Output, Run};
+pub use redis::{Redis, RedisServer};
 pub use sandbox::Sandbox;
 pub use shared::{Lease, Shared};
 pub use wait::{PATIENCE, eventually, within};

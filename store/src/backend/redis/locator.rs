@@ -69,11 +69,12 @@ impl Locator {
         let Err(error) = self.touch_slot(&mut connect(&self.client(seed)?).await?).await else {
             return Ok(seed.clone());
         };
-        match error.redirect_node() {
-            Some(("", port)) => Ok((seed.0.clone(), port)),
-            Some((host, port)) => Ok((host.into(), port)),
-            None => Err(error),
-        }
+        let owner = error.redirect_node().and_then(|(address, _slot)| {
+            let (host, port) = address.rsplit_once(':')?;
+            // A node that does not know its own name means the host that was asked.
+            Some((if host.is_empty() { &seed.0 } else { host }.to_owned(), port.parse().ok()?))
+        });
+        owner.ok_or(error)
     }
 
     async fn touch_slot(&self, connection: &mut MultiplexedConnection) -> RedisResult<()> {
