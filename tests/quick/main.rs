@@ -2,6 +2,7 @@
 
 mod builtin;
 mod federation;
+mod operator;
 mod rest;
 mod router;
 mod run;

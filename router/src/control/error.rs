@@ -28,12 +28,15 @@ pub(crate) enum OperatorError {
     Store(#[from] StoreError),
 }
 
-/// Checks a few words that are kept with a change.
-pub(super) fn remark<'a>(what: &'static str, text: &'a str) -> Result<&'a str> {
-    Some(text.trim()).filter(|text| text.len() <= MAX_REMARK).ok_or(OperatorError::TooLong(what))
+/// A few words that are kept with a change, on one line, because they are quoted in tables and errors.
+pub(super) fn remark(what: &'static str, text: &str) -> Result<String> {
+    if text.len() > MAX_REMARK {
+        return Err(OperatorError::TooLong(what));
+    }
+    Ok(text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-pub(super) fn required_remark<'a>(what: &'static str, text: &'a str) -> Result<&'a str> {
+pub(super) fn required_remark(what: &'static str, text: &str) -> Result<String> {
     Some(remark(what, text)?).filter(|text| !text.is_empty()).ok_or(OperatorError::Missing(what))
 }
 

@@ -86,7 +86,7 @@ impl Router {
             if !differs {
                 return Ok(applied(version));
             }
-            match self.store.apply_policy(next.text(), author, note, Some(by.base.unwrap_or(version))).await {
+            match self.store.apply_policy(next.text(), &author, &note, Some(by.base.unwrap_or(version))).await {
                 Ok(stored) => {
                     tracing::info!(version = stored.version, ?author, ?note, "applied a policy");
                     return Ok(applied(stored.version));

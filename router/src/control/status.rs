@@ -29,7 +29,7 @@ impl Router {
         let (reason, author) =
             (required_remark("reason", &request.reason)?, required_remark("author", &request.author)?);
         let id = self.member_named(&request.id)?;
-        self.store.cordon(&id, reason, author).await?;
+        self.store.cordon(&id, &reason, &author).await?;
         tracing::info!(subcluster = %id, ?author, ?reason, "cordoned");
         self.subcluster(&id)
     }

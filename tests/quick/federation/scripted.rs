@@ -21,6 +21,7 @@ pub(crate) struct ScriptedRm {
 }
 
 struct Script {
+    protocol: &'static str,
     answer: Box<dyn Fn(Request) -> BoxFuture<'static, Answer> + Send + Sync>,
     seen: Mutex<Vec<(String, Bytes)>>,
 }
@@ -30,10 +31,22 @@ impl ScriptedRm {
     where
         F: Future<Output = Answer> + Send + 'static,
     {
+        Self::speaking(protocol::CLIENT, answer).await
+    }
+
+    /// As [`Self::start`], for another of an RM's protocols. It is at `address.client` all the same.
+    pub(crate) async fn speaking<F>(
+        protocol: &'static str,
+        answer: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Answer> + Send + 'static,
+    {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let at = listener.local_addr().unwrap().to_string();
         let address = RmAddress { web: format!("http://{at}"), client: at, ..RmAddress::default() };
-        let service = Arc::new(Script { answer: Box::new(move |call| answer(call).boxed()), seen: Mutex::default() });
+        let service =
+            Arc::new(Script { protocol, answer: Box::new(move |call| answer(call).boxed()), seen: Mutex::default() });
         let stop = CancellationToken::new();
         tokio::spawn(plait_ipc::serve(listener, service.clone(), stop.clone()));
         Self { address, service, _stop: stop.drop_guard() }
@@ -58,7 +71,7 @@ impl ScriptedRm {
 
 impl Service for Script {
     fn protocol(&self) -> &'static str {
-        protocol::CLIENT
+        self.protocol
     }
 
     async fn call(&self, request: Request) -> Answer {
