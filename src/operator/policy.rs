@@ -123,8 +123,8 @@ pub(super) fn read(file: &Path) -> anyhow::Result<String> {
         source.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() <= MAX_POLICY_BYTES, "a policy may have {} MiB at most", MAX_POLICY_BYTES >> 20);
         let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?;
-        // No input at all is far more often a broken pipe than a wish for the defaults.
-        ensure!(file != "-" || !text.is_empty(), "no input; to go back to the defaults, use `plait policy rollback 0`");
+        // That is far more often a failed export than a wish for the defaults.
+        ensure!(!text.trim().is_empty(), "it is empty; to go back to the defaults, use `plait policy rollback 0`");
         Policy::parse(&text)?;
         Ok(text)
     };

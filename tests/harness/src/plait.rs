@@ -120,8 +120,11 @@ impl Router {
         self.plait.sandbox.run(&format!("plait-{}", words[0]), command)
     }
 
+    /// No text is the default policy.
     pub async fn apply_policy(&self, text: &str) {
         let file = self.plait.sandbox.write("policy.toml", text);
-        self.cli(&["policy", "apply", &file.to_string_lossy()]).succeed().await;
+        let [command, what] =
+            if text.is_empty() { ["rollback", "0"] } else { ["apply", file.to_str().expect("a UTF-8 path")] };
+        self.cli(&["policy", command, what]).succeed().await;
     }
 }

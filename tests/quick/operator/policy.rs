@@ -63,7 +63,7 @@ async fn a_bad_policy_is_refused_with_its_line_and_the_old_one_stays() {
         let status = apply(&federation, 0, text, None).await.unwrap_err();
         assert!(status.code() == Code::InvalidArgument && status.message().contains(reason), "{status}");
     }
-    assert!(cli.apply("", &[]).await.unwrap_err().contains("no input"));
+    assert!(cli.apply("", &[]).await.unwrap_err().contains("it is empty"));
     assert!(apply(&federation, 0, "#".repeat(9 << 20), None).await.unwrap_err().message().contains("8 MiB"));
     assert!(cli.run(&["policy", "apply", "no/such.toml"], "").await.unwrap_err().contains("no/such.toml"));
 
