@@ -162,7 +162,8 @@ impl LabBuilder {
         let (zookeeper, quorum) = if needs_zookeeper { Some(start_zookeeper(&jvm).await) } else { None }.unzip();
         let mut settings = defaults::everyone();
         let mut java_router = None;
-        if let Some(quorum) = quorum.as_deref().filter(|_| self.java_federation) {
+        let peer_store = quorum.as_deref().filter(|_| self.java_federation);
+        if let Some(quorum) = peer_store {
             settings = settings.with(&peer::settings(quorum));
             // It goes first, as daemons that race to create the store's folders fail.
             java_router = Some(peer::start_router(&jvm, settings.clone().with(&self.settings), log_level).await);
@@ -183,6 +184,9 @@ impl LabBuilder {
             .collect();
         for cluster in &mut clusters {
             cluster.ready().await;
+            if let Some(quorum) = peer_store {
+                peer::joined(&jvm, quorum, &cluster.id).await;
+            }
         }
         let client_defaults = defaults::everyone().with(&defaults::client(sandbox)).with(&self.settings);
         let extra_flags = self.extra_flags;

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use super::{Settings, jvm::Jvm};
-use crate::Daemon;
+use crate::{Daemon, eventually};
 
 const SERVER: &str = "org.apache.hadoop.yarn.server";
 
@@ -22,6 +22,8 @@ pub(super) fn settings(zookeeper: &str) -> Settings {
         ("yarn.federation.non-ha.enabled", "true"),
         ("yarn.federation.failover.enabled", "false"),
         ("yarn.federation.state-store.heartbeat.initial-delay", "1s"),
+        // Its cleaner would read the members before any has joined, and so cache an empty list.
+        ("yarn.router.deregister.subcluster.enabled", "false"),
         ("yarn.nodemanager.amrmproxy.enabled", "true"),
     ])
     .with(&classes.map(|(key, class)| (key, format!("{SERVER}.{class}"))).into())
@@ -37,4 +39,15 @@ pub(super) async fn start_router(jvm: &Jvm, settings: Settings, log_level: &str)
     let mut daemon = jvm.sandbox.daemon("java-router", jvm.command(&conf, &format!("{SERVER}.router.Router")));
     daemon.listening(format!("{ip}:8089")).await;
     (daemon, ip)
+}
+
+/// Waits for a cluster's first heartbeat to the store. The Router would remember its absence for five minutes.
+pub(super) async fn joined(jvm: &Jvm, zookeeper: &str, cluster: &str) {
+    let conf = Settings::default().write(&jvm.sandbox, "zookeeper/client", "WARN");
+    eventually(&format!("{cluster} to join Hadoop's federation"), async || {
+        let mut command = jvm.command(&conf, "org.apache.zookeeper.ZooKeeperMain");
+        command.args(["-server", zookeeper, "get", &format!("/federationstore/memberships/{cluster}")]);
+        jvm.sandbox.run("zookeeper", command).finish().await.stdout.contains("appsSubmitted").then_some(())
+    })
+    .await;
 }

@@ -242,6 +242,14 @@ impl Subcluster {
         self.applications().await.into_iter().find(|listed| listed["id"] == id.as_str())
     }
 
+    /// Waits for the application to end here, and gives `SUCCEEDED`, `FAILED` or `KILLED`.
+    pub async fn final_status(&self, app: ApplicationId) -> Value {
+        eventually(&format!("{app} to end in {}", self.id), async || {
+            Some(self.application(app).await?["finalStatus"].take()).filter(|status| status != "UNDEFINED")
+        })
+        .await
+    }
+
     /// The application's containers that its nodes were asked to start, by their audit logs.
     pub fn containers(&self, app: ApplicationId) -> BTreeSet<ContainerId> {
         let logs: String = self.nodes.iter().map(|node| node.daemon.log()).collect();
