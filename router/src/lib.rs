@@ -39,13 +39,16 @@ pub use federation::Federation;
 pub use homes::{Footprint, Repeat};
 use plait_store::{Store, StoreError};
 pub use router::{Cached, Router};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use upstream::{Health, Upstream};
 pub use users::{Cost, User};
 
 use crate::client::ClientService;
+
+/// When a Router stops, all its clients dial another at once. The usual 128 would make most of them wait a second.
+const BACKLOG: u32 = 4096;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -74,10 +77,10 @@ impl Handle {
 /// Binds the ports, reads the store, and serves until `stop`.
 pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Result<Handle, StartError> {
     let mut addresses = config.addresses;
-    let client = bind("client", &mut addresses.client).await?;
-    let admin = bind("admin", &mut addresses.admin).await?;
-    let web = bind("web", &mut addresses.web).await?;
-    let control = bind("control", &mut addresses.control).await?;
+    let client = bind("client", &mut addresses.client)?;
+    let admin = bind("admin", &mut addresses.admin)?;
+    let web = bind("web", &mut addresses.web)?;
+    let control = bind("control", &mut addresses.control)?;
 
     let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
     let changes = store.footprint_changes();
@@ -93,12 +96,19 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
     Ok(Handle { addresses, router, tasks })
 }
 
-async fn bind(port: &'static str, address: &mut SocketAddr) -> Result<TcpListener, StartError> {
+fn bind(port: &'static str, address: &mut SocketAddr) -> Result<TcpListener, StartError> {
     let wanted = *address;
     let refused = |cause| StartError::Bind { port, address: wanted, cause };
-    let listener = TcpListener::bind(wanted).await.map_err(refused)?;
+    let listener = listen(wanted).map_err(refused)?;
     *address = listener.local_addr().map_err(refused)?;
     Ok(listener)
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 fn default_web_url(bound: SocketAddr) -> String {

@@ -43,9 +43,15 @@ enum Proof {
     Token { token: Token, user: String },
 }
 
+/// The ways of signing in that a server offers.
+pub(crate) struct Methods {
+    pub simple: bool,
+    pub token: bool,
+}
+
 pub(crate) struct SignIn<'a> {
     security: &'a Security,
-    accepts_simple: bool,
+    methods: Methods,
     peer: SocketAddr,
     nonce: String,
     state: State,
@@ -55,7 +61,7 @@ impl<'a> SignIn<'a> {
     pub(crate) fn new(
         preamble: [u8; 7],
         security: &'a Security,
-        accepts_simple: bool,
+        methods: Methods,
         peer: SocketAddr,
         random: [u8; 24],
     ) -> Result<Self, Fatal> {
@@ -67,7 +73,7 @@ impl<'a> SignIn<'a> {
             let fatal = Fatal::broken(format!("Server IPC version 9 cannot communicate with client version {version}"));
             return Err(Fatal { code: RpcErrorCode::FatalVersionMismatch, ..fatal });
         }
-        let mut sign_in = Self { security, accepts_simple, peer, nonce: digest::nonce(random), state: State::Opening };
+        let mut sign_in = Self { security, methods, peer, nonce: digest::nonce(random), state: State::Opening };
         if auth != frame::WITH_SASL {
             sign_in.go_simple()?;
         }
@@ -112,12 +118,12 @@ impl<'a> SignIn<'a> {
             server_id: Some(digest::REALM.into()),
             challenge: Some(digest::challenge(&self.nonce, &self.security.protection)),
         };
-        let simple = self.accepts_simple.then(|| SaslAuth { method: SIMPLE.into(), ..Default::default() });
-        [Some(token), simple].into_iter().flatten().collect()
+        let simple = self.methods.simple.then(|| SaslAuth { method: SIMPLE.into(), ..Default::default() });
+        [self.methods.token.then_some(token), simple].into_iter().flatten().collect()
     }
 
     fn go_simple(&mut self) -> Result<(), Fatal> {
-        if !self.accepts_simple {
+        if !self.methods.simple {
             let offered = self.offers().into_iter().map(|auth| auth.method).collect::<Vec<_>>().join(", ");
             let message = format!("SIMPLE authentication is not enabled.  Available:[{offered}]");
             return Err(Fatal::unauthorized(class::ACCESS_CONTROL, message));

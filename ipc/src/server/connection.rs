@@ -25,7 +25,7 @@ use super::{Request, Service};
 use crate::{
     Caller, Exception, class,
     frame::{self, Fatal, ReplyTo, Side},
-    sasl::server::{SignIn, Step},
+    sasl::server::{Methods, SignIn, Step},
     transport::{Broken, Transport},
 };
 
@@ -86,7 +86,8 @@ pub(super) async fn run<S: Service>(
 
 async fn sign_in<S: Service>(transport: &mut Transport, peer: SocketAddr, service: &S) -> Result<Caller, Broken> {
     let preamble = transport.preamble().await?;
-    let mut sign_in = SignIn::new(preamble, service.security(), service.accepts_simple(), peer, rand::random())?;
+    let methods = Methods { simple: service.accepts_simple(), token: service.accepts_tokens() };
+    let mut sign_in = SignIn::new(preamble, service.security(), methods, peer, rand::random())?;
     let mut step = Step::Read;
     loop {
         step = match step {

@@ -31,6 +31,11 @@ pub trait Service: Send + Sync + 'static {
         true
     }
 
+    /// Whether to offer sign-in by token. A stock client that holds one for this address tries nothing else.
+    fn accepts_tokens(&self) -> bool {
+        true
+    }
+
     fn security(&self) -> &Security {
         static DEFAULT: LazyLock<Security> = LazyLock::new(Security::default);
         &DEFAULT

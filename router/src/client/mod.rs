@@ -136,6 +136,11 @@ impl Service for ClientService {
         protocol::CLIENT
     }
 
+    /// Only the RM that issued a token knows its password.
+    fn accepts_tokens(&self) -> bool {
+        false
+    }
+
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
         let Request { caller, method, body, caller_context } = request;
         let treatment = Treatment::of(&method).ok_or_else(|| Exception::no_such_method(&method, protocol::CLIENT))?;
