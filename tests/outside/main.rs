@@ -1,6 +1,7 @@
 //! Plait against real outside parts: stock Hadoop, Spark and Redis. `tests/run-outside` runs these.
 
 mod agent;
+mod client_calls;
 mod full;
 mod lab;
 mod redis;
