@@ -6,7 +6,6 @@
 //! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API.
 
 mod admin;
-mod applications;
 mod client;
 mod config;
 mod control;
@@ -22,6 +21,8 @@ mod placing;
 mod reservations;
 mod rest;
 mod router;
+mod secondaries;
+mod stranded;
 mod submit;
 mod tracking;
 mod upstream;
@@ -31,7 +32,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-pub use applications::stranded_diagnostics;
 pub use config::{Addresses, Config, Limits};
 pub use error::{Error, Failure, Result};
 pub use fan_out::Gathered;

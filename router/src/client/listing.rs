@@ -5,19 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use plait_ipc::CallError;
-use plait_policy::full_queue_name;
 use plait_proto::wire::{self, Malformed, Value};
 use plait_proto::yarn::*;
-use plait_store::AppRecord;
 
 use super::Call;
 use super::reports::{Report, Tracked};
 use crate::merge::{Part, merge, tables};
-use crate::{Result, Upstream, stranded_diagnostics};
+use crate::{Result, Upstream};
 
 const ROWS: u32 = GetApplicationsResponse::APPLICATIONS;
-/// A record does not tell whether its application has started, only that it has not ended.
-const STRANDED_STATE: YarnApplicationState = YarnApplicationState::Running;
 
 /// The reports in one field of several sub-clusters' messages.
 #[derive(Default)]
@@ -96,13 +92,8 @@ impl Call<'_> {
             let bytes: usize = gathered.answers.iter().map(|(_, reply)| reply.len()).sum();
             out.reserve(bytes + rows.homes.len() * web_url.len());
             rows.write(&mut out, ROWS, web_url)?;
-            if rows.homes.len() < limit {
-                let wanted = |record: &AppRecord| matches(&filter, self.user.name(), record);
-                for record in
-                    self.router.stranded(&gathered.missing, wanted).await.iter().take(limit - rows.homes.len())
-                {
-                    wire::put_message(&mut out, ROWS, &report_of(record, web_url));
-                }
+            for report in self.router.stranded(&self.user, &gathered.missing, &filter, limit - rows.homes.len()).await {
+                wire::put_message(&mut out, ROWS, &report);
             }
             return Ok(out.into());
         }
@@ -123,49 +114,5 @@ impl Call<'_> {
             wire::put(&mut request, GetApplicationsRequest::LIMIT, Value::from(limit));
         }
         self.send(upstream, request.into()).await
-    }
-}
-
-/// An RM's filters, for an application that is known only by its record.
-pub(crate) fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) -> bool {
-    let job = &record.job;
-    let any = |wanted: &[String], test: &dyn Fn(&str) -> bool| wanted.is_empty() || wanted.iter().any(|it| test(it));
-    let within =
-        |time, from: Option<i64>, to: Option<i64>| (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&time);
-    let queue = record.placement.as_ref().map_or_else(|| full_queue_name(&job.queue), |it| it.queue.clone());
-    // Only its RM could tell who else may view it.
-    (filter.scope() == ApplicationsRequestScope::All || job.user == caller)
-        && (filter.application_states.is_empty() || filter.application_states().any(|state| state == STRANDED_STATE))
-        && any(&filter.application_types, &|kind| kind.eq_ignore_ascii_case(&job.application_type))
-        && any(&filter.users, &|user| user == job.user)
-        && any(&filter.queues, &|name| name == job.queue || full_queue_name(name) == queue)
-        && any(&filter.application_tags, &|tag| job.tags.iter().any(|it| it.eq_ignore_ascii_case(tag)))
-        && filter.name.as_ref().is_none_or(|name| *name == job.name)
-        && within(record.created_ms, filter.start_begin, filter.start_end)
-        && within(0, filter.finish_begin, filter.finish_end)
-}
-
-pub(crate) fn report_of(record: &AppRecord, web_url: &str) -> ApplicationReport {
-    let job = record.job.clone();
-    ApplicationReport {
-        application_id: record.id,
-        user: job.user,
-        queue: job.queue,
-        name: job.name,
-        host: "N/A".into(),
-        rpc_port: -1,
-        yarn_application_state: STRANDED_STATE.into(),
-        tracking_url: format!("{web_url}/proxy/{}/", record.id),
-        diagnostics: stranded_diagnostics(record),
-        start_time: record.created_ms,
-        app_resource_usage: Some(ApplicationResourceUsageReport::default()),
-        original_tracking_url: Some("N/A".into()),
-        current_application_attempt_id: Some(record.id.attempt(-1)),
-        application_type: job.application_type,
-        application_tags: job.tags,
-        priority: Some(Priority::default()),
-        submit_time: Some(record.created_ms),
-        rm_cluster_id: Some(record.home.to_string()),
-        ..ApplicationReport::default()
     }
 }

@@ -2,7 +2,7 @@
 
 mod application;
 mod cluster;
-pub(crate) mod listing;
+mod listing;
 mod reports;
 mod reservations;
 mod submission;

@@ -81,7 +81,7 @@ impl Router {
                     Err(error) => at_known = Some((home.failure(error), footprint)),
                 }
             }
-            let error = match Box::pin(self.next_move(user, application, repeat, at_known)).await {
+            let error = match Box::pin(self.next_move(user, application, repeat, at_known, hold.is_some())).await {
                 Move::Call(home, footprint) => {
                     known = Some((home, footprint));
                     continue;
@@ -104,6 +104,7 @@ impl Router {
         application: ApplicationId,
         repeat: Repeat,
         failed: Option<(Failure, Arc<Footprint>)>,
+        has_waited: bool,
     ) -> Move {
         let Some((failure, footprint)) = failed else {
             return match self.search(user, application).await {
@@ -115,8 +116,9 @@ impl Router {
         };
         let denied = failure.error.is(class::APPLICATION_NOT_FOUND);
         let may_repeat = failure.never_ran() || (failure.is_silence() && repeat == Repeat::Safe);
-        // A home that was only chosen may since have been swapped, in a write that the store lost.
-        if (denied || (may_repeat && !footprint.confirmed))
+        // A home that was only chosen may since have been swapped, in a write that the store lost. One search
+        // for each held call tells, and keeps a failover from loading the other RMs.
+        if (denied || (may_repeat && !footprint.confirmed && !has_waited))
             && let Search::Found(home, found) = self.search(user, application).await
             && (home.id != footprint.home || !footprint.confirmed)
         {

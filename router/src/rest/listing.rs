@@ -10,7 +10,6 @@ use super::merge::Answers;
 use super::merge::secondaries::{ROW, Rows};
 use super::query;
 use super::reply::{Outcome, Reply};
-use crate::client::listing::{matches, report_of};
 
 const NO_FINAL_STATUS: &str = "UNDEFINED";
 
@@ -34,10 +33,12 @@ impl Call<'_> {
                 self.send(upstream, request)
             });
             let gathered = gathered.await?;
-            let filter = filter_of(self.request.uri());
-            let wanted = |record: &_| filter.as_ref().is_some_and(|filter| matches(filter, self.user.name(), record));
-            let stranded = self.router.stranded(&gathered.missing, wanted).await;
-            let stranded: Vec<_> = stranded.iter().map(|record| report_of(record, self.router.web_url())).collect();
+            let stranded = match filter_of(self.request.uri()) {
+                Some(filter) => {
+                    self.router.stranded(&self.user, &gathered.missing, &filter, limit.unwrap_or(usize::MAX)).await
+                }
+                None => Vec::new(),
+            };
 
             let answers = self.answers("apps", gathered);
             let listed =

@@ -1,4 +1,4 @@
-//! What an application's home cannot do alone: reaching its secondaries, and speaking for it while the home is away.
+//! Carries a call about an application on to its secondaries.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,11 @@ use plait_proto::yarn::{
     ApplicationId, KillApplicationRequest, MoveApplicationAcrossQueuesRequest, Priority,
     UpdateApplicationPriorityRequest,
 };
-use plait_store::AppRecord;
 
-use crate::{Failure, Footprint, Router, Upstream, User};
+use crate::{Footprint, Router, Upstream, User};
 
 /// A secondary that is slower than this is left out, so that it does not hold up the home's answer.
 const SECONDARY_DEADLINE: Duration = Duration::from_secs(3);
-const RECORDS_PER_PAGE: usize = 1000;
 
 impl Router {
     /// Calls each secondary once, with a short deadline.
@@ -84,24 +82,6 @@ impl Router {
         self.federation().policy.settings(&job).span.queue_in(subcluster).map(str::to_owned)
     }
 
-    /// The records of the unfinished applications of the sub-clusters that were silent, as far as the store tells.
-    pub async fn stranded(&self, missing: &[Failure], wanted: impl Fn(&AppRecord) -> bool) -> Vec<AppRecord> {
-        let mut records = Vec::new();
-        if self.federation().view.outage.is_some() {
-            return records;
-        }
-        for Failure { subcluster, .. } in missing.iter().filter(|failure| failure.is_silence()) {
-            let mut before = None;
-            while let Ok(page) = self.store.unfinished_apps(subcluster, before, RECORDS_PER_PAGE).await
-                && let Some(last) = page.last()
-            {
-                before = Some(last.id);
-                records.extend(page.into_iter().filter(&wanted));
-            }
-        }
-        records
-    }
-
     /// The home has the last word, so a secondary's failure does not fail the call.
     async fn spread<C: Call>(
         &self,
@@ -121,9 +101,4 @@ impl Router {
             }
         }
     }
-}
-
-/// The diagnostics of an application that is listed from its record.
-pub fn stranded_diagnostics(record: &AppRecord) -> String {
-    format!("Its home, sub-cluster {}, does not answer. This is what Plait last knew of it.", record.home)
 }
