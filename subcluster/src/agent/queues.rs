@@ -132,6 +132,9 @@ struct CapacityQueue {
     /// Only a leaf has these two.
     num_active_applications: Option<i64>,
     num_pending_applications: Option<i64>,
+    /// Marks a queue that takes reservations. It is shown as a parent, but takes applications too.
+    #[serde(default)]
+    hide_reservation_queues: bool,
     queues: Option<Children<CapacityQueue>>,
 }
 
@@ -170,7 +173,7 @@ impl CapacityQueue {
         let partitions = self.capacities.iter().flat_map(|capacities| &capacities.queue_capacities_by_partition);
         let mut caps = partitions.filter_map(|partition| partition.effective_max_resource.as_ref()).peekable();
         let mut queue = QueueSnapshot {
-            parent: self.num_active_applications.is_none(),
+            parent: self.num_active_applications.is_none() && !self.hide_reservation_queues,
             stopped: self.state != "RUNNING",
             creates: match auto_creation(&self.auto_creation_eligibility) {
                 AutoCreation::Off if self.auto_create_child_queue_enabled => AutoCreation::Legacy,

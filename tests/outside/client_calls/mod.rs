@@ -41,6 +41,7 @@ async fn a_router_answers_every_client_call_as_the_stock_rm_behind_it_does() {
     }
     application_calls(&mut owner, &mut stranger, app).await;
     reservation_calls(&mut owner).await;
+    a_reservable_queue_is_seen_to_take_applications(rm, &stop).await;
     token_calls(&mut owner, &mut stranger, &lab, alone).await;
 
     // With the same RM behind it twice, a Router must merge, and what is a union must not change.
@@ -293,8 +294,23 @@ async fn reservation_calls(twins: &mut Twins) {
     twins.agree(&submission("root.adhoc")).await;
     twins.agree(&update).await;
     assert_eq!(twins.agree(&list("root.adhoc")).await.reservations.len(), 1);
+    let reserved = self::submission(twins, |context| {
+        (context.queue, context.reservation_id) = ("root.adhoc".into(), reservation_id)
+    })
+    .await;
+    twins.agree(&reserved).await;
     twins.router.call(&delete, PATIENCE).await.unwrap();
     twins.refuse(&delete).await;
+}
+
+/// Routing would otherwise pass it over, as the parent of its reservations' queues.
+async fn a_reservable_queue_is_seen_to_take_applications(rm: &RmAddress, stop: &CancellationToken) {
+    let store = Store::in_memory();
+    let config = agent::Config { id: "sc1".parse().unwrap(), rms: vec![rm.clone()] };
+    agent::start(config, store.clone(), stop.clone()).await.unwrap();
+    let watch = store.watch().await.unwrap();
+    let snapshot = eventually("a snapshot", async || watch.current().reports.get("sc1")?.snapshot.clone()).await;
+    assert!(!snapshot.queues["root.adhoc"].parent);
 }
 
 async fn token_calls(owner: &mut Twins, stranger: &mut Twins, lab: &Lab, router: Addresses) {
