@@ -34,8 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .service_generator(Box::new(Calls))
         .compile_fds(hadoop)?;
 
-    let mut control = protox::compile(CONTROL, ["schema"])?;
-    control.file.retain(|file| CONTROL.contains(&file.name()));
+    let control = protox::compile(CONTROL, ["schema"])?;
     tonic_prost_build::configure()
         .bytes(".")
         .extern_path(".plait.yarn", "crate::yarn")

@@ -43,7 +43,7 @@ impl Router {
     }
 }
 
-fn has(nodes: &Nodes, name: &str) -> bool {
+pub(crate) fn has(nodes: &Nodes, name: &str) -> bool {
     let host = format!("{name}:");
     nodes.racks.contains(name)
         || nodes.ids.contains(name)

@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use plait_ipc::{CallError, Client, Endpoints, WebClient};
+use plait_ipc::{CallError, Client, Endpoints, Identity, WebClient};
 use plait_policy::SubclusterId;
 use plait_proto::protocol;
 use plait_proto::site::RmAddress;
-use plait_proto::yarn::GetClusterMetricsRequest;
+use plait_proto::yarn::{GetClusterMetricsRequest, Token};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
@@ -28,6 +28,7 @@ pub struct Upstream {
     pub(crate) serial: u64,
     client: Endpoints,
     admin: Endpoints,
+    scheduler: Endpoints,
     turns: Semaphore,
     health: watch::Sender<Health>,
 }
@@ -49,6 +50,7 @@ impl Upstream {
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             client: Endpoints::new(rms.iter().map(|rm| &rm.client)),
             admin: Endpoints::new(rms.iter().map(|rm| &rm.admin)),
+            scheduler: Endpoints::new(rms.iter().map(|rm| &rm.scheduler)),
             web: WebClient::new(rms.iter().map(|rm| &rm.web)),
             rms,
             turns: Semaphore::new(calls_in_flight),
@@ -93,6 +95,11 @@ impl Upstream {
             // The sender is in `self`, so this cannot fail.
             let _ = health.changed().await;
         }
+    }
+
+    /// A client of its scheduler port, on a connection of its own.
+    pub(crate) fn scheduler(&self, token: Token) -> Client {
+        Client::new(self.scheduler.clone(), protocol::SCHEDULER, Identity::Token(token))
     }
 
     pub(crate) fn endpoints(&self, protocol: &str) -> Endpoints {

@@ -8,7 +8,6 @@ use tonic::{Request, Status};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     Operator,
-    #[expect(dead_code)]
     Node,
 }
 

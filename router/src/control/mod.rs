@@ -5,6 +5,7 @@
 mod access;
 mod error;
 mod explain;
+mod node;
 mod operator;
 mod policy;
 mod status;
@@ -30,6 +31,9 @@ pub(crate) async fn serve(
     stop: CancellationToken,
 ) {
     let secrets = Secrets { operator: operator_secret, node: node_secret };
-    let routes = Routes::new(secrets.guard(Role::Operator, operator::service(router)));
-    crate::http::serve(listener, routes.prepare().into_axum_router(), MAX_CONNECTIONS, stop).await;
+    let (nodes, node_upkeep) = node::service(router.clone());
+    let routes = Routes::new(secrets.guard(Role::Operator, operator::service(router)))
+        .add_service(secrets.guard(Role::Node, nodes));
+    let serve = crate::http::serve(listener, routes.prepare().into_axum_router(), MAX_CONNECTIONS, stop.clone());
+    tokio::join!(serve, stop.run_until_cancelled(node_upkeep));
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use plait_policy::{Job, Placement, SubclusterId};
-use plait_proto::yarn::ApplicationId;
+use plait_proto::yarn::{ApplicationId, Token};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -87,6 +87,18 @@ pub struct Secondary {
     /// Absent while it is being opened, and once it has ended.
     pub token: Option<SecondaryToken>,
     pub ended: bool,
+}
+
+impl Secondary {
+    /// Stores its newest token, unless it has ended.
+    pub fn keep(&mut self, token: &Token) {
+        let Token { identifier, password, .. } = token.clone();
+        self.token = (!self.ended).then_some(SecondaryToken { identifier, password });
+    }
+
+    pub fn end(&mut self) {
+        (self.token, self.ended) = (None, true);
+    }
 }
 
 /// A secondary's `YARN_AM_RM_TOKEN`.

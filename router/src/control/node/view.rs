@@ -1,0 +1,172 @@
+//! What a running job may use, pushed as it changes, and where there is room, told on request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use plait_policy::{QueueSnapshot, Resources, Snapshot, SpanKind, SpanSettings, SubclusterId, full_queue_name};
+use plait_proto::control::node::{Amount, Labels, Owners, Span, Subcluster, SurveyReply, SurveyRequest, View};
+use plait_proto::yarn::ApplicationAttemptId;
+use plait_store::AppRecord;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::owners::has;
+use crate::{Federation, Router, Upstream};
+
+const CHANGE_POLL: Duration = Duration::from_millis(200);
+/// The only store read of a running job. It shows a move to another queue, and a record that the store has lost.
+const RECORD_POLL: Duration = Duration::from_secs(30);
+
+impl Federation {
+    pub(super) fn span_of(&self, record: &AppRecord) -> SpanSettings {
+        let queue = record.placement.as_ref().map_or(&record.job.queue, |placement| &placement.queue);
+        self.policy.settings_in(queue, &record.job).span
+    }
+
+    pub(super) fn span_weight(&self, span: &SpanSettings, id: &SubclusterId) -> f64 {
+        let open = self.view.members.get(id).is_some_and(|member| member.cordon.is_none());
+        if open { span.weight(id) } else { 0.0 }
+    }
+
+    /// The part of a view that is the same for every job.
+    fn describe(&self, upstream: &Upstream) -> Subcluster {
+        let snapshot = self.snapshot(&upstream.id);
+        Subcluster {
+            id: upstream.id.to_string(),
+            schedulers: upstream.rms.iter().map(|rm| rm.scheduler.clone()).collect(),
+            weight: self.span_weight(&SpanSettings::default(), &upstream.id),
+            available: !upstream.is_down(),
+            largest_container: snapshot.and_then(|it| it.largest_container.as_ref()).map(amount),
+            labels: snapshot.and_then(|it| it.labels.as_ref()).map(|it| Labels { names: it.iter().cloned().collect() }),
+            ..Subcluster::default()
+        }
+    }
+
+    fn view_for(&self, attempt: ApplicationAttemptId, record: &AppRecord) -> View {
+        let span = self.span_of(record);
+        let subclusters = self.upstreams.iter().map(|upstream| Subcluster {
+            weight: self.span_weight(&span, &upstream.id),
+            has_secondary: record.secondaries.get(&upstream.id).is_some_and(|secondary| secondary.token.is_some()),
+            queue: queue_there(record, &span, &upstream.id),
+            ..self.describe(upstream)
+        });
+        let kind = match span.kind {
+            SpanKind::Spill => Span::Spill,
+            SpanKind::Home => Span::Home,
+            SpanKind::Weighted => Span::Weighted,
+            SpanKind::Broadcast => Span::Broadcast,
+            SpanKind::Reject => Span::Reject,
+        };
+        View {
+            span: kind.into(),
+            headroom_alpha: span.headroom_alpha,
+            max_subclusters: span.max_subclusters.and_then(|most| most.try_into().ok()),
+            subclusters: subclusters.collect(),
+            keep_containers: record.keep_containers,
+            superseded: record.attempt > attempt.attempt_id,
+        }
+    }
+}
+
+/// The queue as the job named it, not as its home mapped it: each RM has its own mapping rules.
+pub(super) fn queue_there(record: &AppRecord, span: &SpanSettings, id: &SubclusterId) -> String {
+    span.queue_in(id)
+        .or(Some(record.job.queue.trim()).filter(|queue| !queue.is_empty()))
+        .unwrap_or("default")
+        .to_owned()
+}
+
+struct Follower {
+    router: Arc<Router>,
+    attempt: ApplicationAttemptId,
+    record: AppRecord,
+    changes: watch::Receiver<()>,
+    read_again_at: Instant,
+    sent: Option<View>,
+}
+
+pub(super) fn follow(
+    router: Arc<Router>,
+    attempt: ApplicationAttemptId,
+    record: AppRecord,
+    changes: watch::Receiver<()>,
+) -> impl Stream<Item = View> {
+    let read_again_at = Instant::now() + RECORD_POLL.mul_f64(rand::random_range(0.5..1.0));
+    let follower = Follower { router, attempt, record, changes, read_again_at, sent: None };
+    futures::stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)))
+}
+
+impl Follower {
+    async fn next(&mut self) -> Option<View> {
+        loop {
+            self.changes.mark_unchanged();
+            let view = self.router.federation().view_for(self.attempt, &self.record);
+            if self.sent.as_ref() != Some(&view) {
+                return Some(self.sent.insert(view).clone());
+            }
+            match timeout_at(self.read_again_at, self.changes.changed()).await {
+                Ok(changed) => changed.ok()?,
+                Err(_) => self.read_record().await,
+            }
+        }
+    }
+
+    async fn read_record(&mut self) {
+        self.read_again_at = Instant::now() + RECORD_POLL;
+        let Ok(record) = self.router.record_at_home(self.record.id, self.record.home.as_str()).await else { return };
+        // The proxy answers a view by publishing each token that is missing from it.
+        if record.secondaries.values().any(|secondary| !secondary.ended && secondary.token.is_none()) {
+            self.sent = None;
+        }
+        self.record = record;
+    }
+}
+
+impl Router {
+    /// Wakes the watches when members, their health or the policy change, but not for a change of load.
+    pub(super) async fn announce_changes(&self, changed: watch::Sender<()>) {
+        let mut last = None;
+        loop {
+            let federation = self.federation();
+            let members: Vec<_> = federation.upstreams.iter().map(|upstream| federation.describe(upstream)).collect();
+            let now = Some((members, federation.view.policy.clone()));
+            if now != last {
+                last = now;
+                changed.send_replace(());
+            }
+            sleep(CHANGE_POLL).await;
+        }
+    }
+
+    pub(super) async fn survey(&self, request: SurveyRequest) -> SurveyReply {
+        let federation = self.federation();
+        let room = request.queues.into_iter().filter_map(|(id, queue)| {
+            let snapshot = federation.snapshot(&federation.find(&id)?.id)?;
+            Some((id, amount(&room(snapshot, snapshot.queues.get(&full_queue_name(&queue))))))
+        });
+        let members = if request.places.is_empty() { Vec::new() } else { self.nodes().await };
+        let owners = request.places.into_iter().filter_map(|place| {
+            let owners = members.iter().filter(|(_, nodes)| has(nodes, &place));
+            let subclusters: Vec<_> = owners.map(|(id, _)| id.to_string()).collect();
+            (!subclusters.is_empty()).then_some((place, Owners { subclusters }))
+        });
+        SurveyReply { room: room.collect(), owners: owners.collect() }
+    }
+}
+
+/// What is free in the sub-cluster, as far as the queue may grow.
+fn room(snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> Resources {
+    let mut room = snapshot.capacity.clone();
+    room -= &snapshot.used;
+    let Some(queue) = queue else { return room };
+    for (name, most) in queue.max.iter().flat_map(Resources::iter).filter(|(_, most)| *most > 0) {
+        let left = room.get(name).min(most.saturating_sub(queue.used.get(name)));
+        room = room.with(name, left);
+    }
+    room
+}
+
+fn amount(resources: &Resources) -> Amount {
+    Amount { of: resources.iter().map(|(name, amount)| (name.to_owned(), amount)).collect() }
+}
