@@ -1,1 +1,115 @@
-//! The AMRMProxy: lets one application take containers from many sub-clusters.
+//! The AMRMProxy: it serves an RM's scheduler port on a node, and gets each AM containers from many sub-clusters.
+//!
+//! All decisions are in [`session`], a state machine with no I/O and no clock. The rest is its shell: `service` lets
+//! AMs in by the tokens in `token_files`, `driver` runs one session against the RMs and the `routers`, and `records`
+//! keeps sessions over a restart.
+
+mod driver;
+mod records;
+mod routers;
+mod service;
+pub mod session;
+mod token_files;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use plait_policy::SubclusterId;
+use plait_proto::control::{Link, LinkError, Secret};
+use plait_proto::site::RmAddress;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::records::Records;
+use crate::routers::Routers;
+use crate::service::{Proxy, Scheduler};
+pub use crate::session::Settings;
+
+pub const DEFAULT_PORT: u16 = 8049;
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub bind: SocketAddr,
+    pub homes: Vec<Home>,
+    /// The Routers' control ports.
+    pub routers: Vec<String>,
+    pub node_secret: Secret,
+    /// It holds tokens, and is made readable by this user alone.
+    pub state_dir: PathBuf,
+    pub settings: Settings,
+}
+
+/// A sub-cluster whose AMs this proxy serves.
+#[derive(Debug, Clone)]
+pub struct Home {
+    pub id: SubclusterId,
+    pub rms: Vec<RmAddress>,
+    /// The `yarn.nodemanager.local-dirs` of its nodes on this machine.
+    pub local_dirs: Vec<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("cannot listen on {address}, the AMRMProxy's port: {cause}")]
+    Bind { address: SocketAddr, cause: io::Error },
+    #[error("cannot keep the AMRMProxy's state in {}: {cause}", dir.display())]
+    State { dir: PathBuf, cause: io::Error },
+    #[error("{1} is this proxy, so it cannot be the ResourceManager of {0}; give the address that the RM itself binds")]
+    OwnAddress(SubclusterId, SocketAddr),
+    #[error(transparent)]
+    Routers(#[from] LinkError),
+}
+
+/// A running proxy.
+#[derive(Clone)]
+pub struct Handle {
+    /// As bound, so with the port that the system picked.
+    pub address: SocketAddr,
+    /// The files of the sessions that could not be recovered at start.
+    pub unrecovered: Vec<PathBuf>,
+    proxy: Arc<Proxy>,
+    serving: TaskTracker,
+}
+
+impl Handle {
+    /// How many AM attempts it holds state for.
+    pub fn sessions(&self) -> usize {
+        self.proxy.sessions.len()
+    }
+
+    /// Waits until the proxy has stopped, and its port and folder are free.
+    pub async fn stopped(&self) {
+        self.serving.wait().await;
+    }
+}
+
+/// Binds the port, takes up the sessions that were running, and serves until `stop`.
+pub async fn start(config: Config, stop: CancellationToken) -> Result<Handle, StartError> {
+    let refused = |cause| StartError::Bind { address: config.bind, cause };
+    let listener = TcpListener::bind(config.bind).await.map_err(refused)?;
+    let address = listener.local_addr().map_err(refused)?;
+    let is_own = |rm: &RmAddress| rm.scheduler.parse() == Ok(address);
+    if let Some(home) = config.homes.iter().find(|home| home.rms.iter().any(is_own)) {
+        return Err(StartError::OwnAddress(home.id.clone(), address));
+    }
+
+    let routers = Routers::new(Link::new(&config.routers, &config.node_secret)?);
+    let unusable = |cause| StartError::State { dir: config.state_dir.clone(), cause };
+    let (records, lock) = Records::open(&config.state_dir).await.map_err(unusable)?;
+    let proxy = Arc::new(Proxy::new(config.homes, routers, records, config.settings, stop.clone()));
+    let unrecovered = proxy.recover().await.map_err(unusable)?;
+
+    let serving = TaskTracker::new();
+    let scheduler = Arc::new(Scheduler(proxy.clone()));
+    serving.spawn(async move {
+        plait_ipc::serve(listener, scheduler.clone(), stop).await;
+        scheduler.0.drivers.close();
+        scheduler.0.drivers.wait().await;
+        drop(lock);
+    });
+    serving.close();
+    Ok(Handle { address, unrecovered, proxy, serving })
+}

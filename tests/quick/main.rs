@@ -6,3 +6,4 @@ mod operator;
 mod rest;
 mod router;
 mod run;
+mod spanning;

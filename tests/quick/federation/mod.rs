@@ -1,6 +1,7 @@
 //! A federation inside the test's own process: a store in memory, Routers, and sub-clusters with their agents.
 
 mod client;
+mod proxies;
 mod scripted;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use plait_router::{Addresses, Limits};
 use plait_store::Store;
 use plait_store::backend::Faulty;
 use plait_subcluster::{agent, builtin};
+pub(crate) use proxies::Proxy;
 pub(crate) use scripted::ScriptedRm;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -43,7 +45,7 @@ pub(crate) struct Federation {
     /// Takes the store down, or makes it lose writes.
     pub backend: Arc<Faulty>,
     pub routers: Vec<plait_router::Handle>,
-    _dir: TempDir,
+    dir: TempDir,
     pub stop: CancellationToken,
     router_stops: Vec<CancellationToken>,
     subclusters: BTreeMap<String, builtin::Handle>,
@@ -94,7 +96,7 @@ impl Builder {
             store: Store::on(backend.clone()).await.unwrap(),
             backend,
             routers: Vec::new(),
-            _dir: self.dir,
+            dir: self.dir,
             stop: CancellationToken::new(),
             router_stops: Vec::new(),
             subclusters: BTreeMap::new(),

@@ -1,0 +1,156 @@
+//! The control client. It dials only when a session needs something, so an idle proxy costs the Routers nothing.
+
+use std::time::Duration;
+
+use futures::Stream;
+use plait_policy::{Resources, SpanKind, SubclusterId};
+use plait_proto::control::Link;
+use plait_proto::control::node::{self, node_client::NodeClient};
+use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, Token};
+use tonic::{Status, Streaming};
+
+use crate::session::{Input, Opened, Rules, Subcluster, Survey, View};
+
+const QUICK_CALL: Duration = Duration::from_secs(5);
+/// A Router waits for the RM to start the secondary.
+const OPEN_CALL: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Routers(Link);
+
+struct Watch {
+    link: Link,
+    attempt: ApplicationAttemptId,
+    home: String,
+    views: Option<Streaming<node::View>>,
+    failures: u32,
+}
+
+impl Routers {
+    pub(crate) fn new(link: Link) -> Self {
+        Self(link)
+    }
+
+    /// Never ends. It moves to another Router when one fails.
+    pub(crate) fn watch(
+        &self,
+        attempt: ApplicationAttemptId,
+        home: &SubclusterId,
+    ) -> impl Stream<Item = Input> + use<> {
+        let watch = Watch { link: self.0.clone(), attempt, home: home.to_string(), views: None, failures: 0 };
+        futures::stream::unfold(watch, async |mut watch| {
+            let input = watch.next().await.map_or_else(|status| watch.failed(&status), Input::View);
+            Some((input, watch))
+        })
+    }
+
+    pub(crate) async fn survey(self, queues: Vec<(SubclusterId, String)>, places: Vec<String>) -> Input {
+        let queues = queues.into_iter().map(|(id, queue)| (id.to_string(), queue)).collect();
+        let request = &node::SurveyRequest { queues, places };
+        let reply =
+            self.0.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).survey(request.clone()).await });
+        Input::Surveyed(reply.await.ok().map(survey))
+    }
+}
+
+impl Watch {
+    async fn next(&mut self) -> Result<View, Status> {
+        let mut views = match self.views.take() {
+            Some(views) => views,
+            None => {
+                if self.failures > 0 {
+                    let pause = (FIRST_PAUSE * 2u32.pow(self.failures.min(8) - 1)).min(LONGEST_PAUSE);
+                    // A Router that stops has thousands of watchers.
+                    tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+                }
+                let request = &node::Attempt { id: Some(self.attempt), home: self.home.clone() };
+                let watch = |channel| async move { NodeClient::new(channel).watch(request.clone()).await };
+                self.link.call(QUICK_CALL, watch).await?
+            }
+        };
+        let next = views.message().await?.ok_or_else(|| Status::unavailable("the Router has stopped"))?;
+        (self.views, self.failures) = (Some(views), 0);
+        Ok(view(next))
+    }
+
+    fn failed(&mut self, status: &Status) -> Input {
+        self.failures += 1;
+        if self.failures == 1 {
+            let (attempt, error) = (self.attempt, status.message());
+            tracing::warn!(%attempt, error, "no word from the Routers, so the job keeps to the sub-clusters that it has");
+        }
+        Input::RoutersAway
+    }
+}
+
+/// Makes the calls for which a Router wants to see the AM's token.
+pub(crate) struct Asker {
+    pub routers: Routers,
+    pub home: SubclusterId,
+    pub master_token: Token,
+}
+
+impl Asker {
+    pub(crate) async fn open(self, subcluster: SubclusterId, acls: Vec<ApplicationAclMap>) -> Input {
+        let (master_token, home) = (Some(self.master_token), self.home.to_string());
+        let request = &node::OpenRequest { master_token, home, subcluster: subcluster.to_string(), acls };
+        let open = |channel| async move { NodeClient::new(channel).open(request.clone()).await };
+        let outcome = match self.routers.0.call(OPEN_CALL, open).await {
+            Ok(node::OpenReply { token: Some(token), places, .. }) => Opened::Secondary { token, places },
+            Ok(node::OpenReply { refusal, .. }) => Opened::Refused(refusal),
+            Err(status) => Opened::NotNow(status.message().to_owned()),
+        };
+        Input::Opened { subcluster, outcome }
+    }
+
+    pub(crate) async fn publish(self, subcluster: SubclusterId, token: Option<Token>) -> Input {
+        let (master_token, home) = (Some(self.master_token), self.home.to_string());
+        let request = &node::PublishRequest { master_token, home, subcluster: subcluster.to_string(), token };
+        let publish = |channel| async move { NodeClient::new(channel).publish(request.clone()).await };
+        Input::Published { stored: self.routers.0.call(OPEN_CALL, publish).await.is_ok(), subcluster }
+    }
+}
+
+fn view(view: node::View) -> View {
+    let kind = match view.span() {
+        node::Span::Spill => SpanKind::Spill,
+        node::Span::Home => SpanKind::Home,
+        node::Span::Weighted => SpanKind::Weighted,
+        node::Span::Broadcast => SpanKind::Broadcast,
+        node::Span::Reject => SpanKind::Reject,
+    };
+    let node::View { headroom_alpha, max_subclusters, subclusters, keep_containers, superseded, .. } = view;
+    let max_subclusters = max_subclusters.map(|most| most as usize);
+    View {
+        rules: Rules { kind, headroom_alpha, max_subclusters, keep_containers },
+        subclusters: subclusters.into_iter().filter_map(subcluster).collect(),
+        superseded,
+    }
+}
+
+fn subcluster(it: node::Subcluster) -> Option<Subcluster> {
+    Some(Subcluster {
+        id: it.id.parse().ok()?,
+        schedulers: it.schedulers,
+        weight: it.weight,
+        available: it.available,
+        has_secondary: it.has_secondary,
+        queue: it.queue,
+        largest_container: it.largest_container.map(resources),
+        labels: it.labels.map(|labels| labels.names.into_iter().collect()),
+    })
+}
+
+fn survey(reply: node::SurveyReply) -> Survey {
+    let ids = |owners: node::Owners| owners.subclusters.iter().filter_map(|id| id.parse().ok()).collect();
+    Survey {
+        room: reply.room.into_iter().filter_map(|(id, room)| Some((id.parse().ok()?, resources(room)))).collect(),
+        owners: reply.owners.into_iter().map(|(place, owners)| (place, ids(owners))).collect(),
+    }
+}
+
+fn resources(amount: node::Amount) -> Resources {
+    amount.of.iter().fold(Resources::default(), |sum, (name, value)| sum.with(name, *value))
+}
