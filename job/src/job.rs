@@ -88,7 +88,8 @@ impl Job {
             application_id: new.application_id,
             application_name: self.name.clone(),
             application_type: "PLAIT".to_owned(),
-            application_tags: self.tags.clone(),
+            // As Hadoop's clients do, so that their filters find the job.
+            application_tags: self.tags.iter().map(|tag| tag.to_lowercase()).collect(),
             queue: self.queue.clone(),
             am_container_spec: ContainerLaunchContext { command: vec![command], ..Default::default() },
             resource: Some(Resource { memory: MASTER_MEMORY_MB, virtual_cores: 1, ..Default::default() }),

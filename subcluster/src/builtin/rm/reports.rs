@@ -239,9 +239,7 @@ fn matches(application: &Application, caller: &str, filter: &GetApplicationsRequ
     allows(&filter.application_types, |kind| kind.eq_ignore_ascii_case(&context.application_type))
         && allows(&filter.application_states, |&state| state == i32::from(application.state()))
         && allows(&filter.users, |user| *user == application.user)
-        && allows(&filter.application_tags, |tag| {
-            context.application_tags.iter().any(|it| it.eq_ignore_ascii_case(tag))
-        })
+        && allows(&filter.application_tags, |tag| context.application_tags.contains(tag))
         && within(application.submitted_at, filter.start_begin, filter.start_end)
         && within(application.outcome.map_or(0, |outcome| outcome.at), filter.finish_begin, filter.finish_end)
         && filter.name.as_ref().is_none_or(|name| *name == context.application_name)

@@ -28,14 +28,13 @@ impl ResourceManager {
         mut context: ApplicationSubmissionContext,
     ) -> Result<(), Refusal> {
         let id = context.application_id;
-        let tags = &mut context.application_tags;
+        let tags = &context.application_tags;
         if tags.len() > MOST_TAGS || tags.iter().any(|tag| tag.len() > LONGEST_TAG || !tag.is_ascii()) {
             return Err(Refusal::BadTags { most: MOST_TAGS, longest: LONGEST_TAG });
         }
         if self.applications.contains_key(&id) {
             return Ok(());
         }
-        tags.iter_mut().for_each(|tag| tag.make_ascii_lowercase());
         context.application_type = context.application_type.chars().take(LONGEST_TYPE).collect();
         let master_asks = self.master_asks(&context)?;
         let queue = self.admit(&context.queue);

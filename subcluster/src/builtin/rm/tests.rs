@@ -1,5 +1,6 @@
 use plait_proto::exit_status;
 use plait_proto::yarn::*;
+use rand::prelude::*;
 
 use super::*;
 
@@ -333,4 +334,55 @@ fn a_new_token_is_offered_only_while_the_old_one_still_works() {
     assert_eq!(master.pull(&mut rm).am_rm_token, None);
     assert!(rm.check_master_token(&old.identifier).is_err());
     assert_eq!(rm.check_master_token(&new.identifier).unwrap().1, new.password);
+}
+
+#[test]
+fn nodes_queues_and_applications_agree_on_what_is_held_after_any_sequence_of_events() {
+    for seed in 0..30 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let scheduler = [Scheduler::Fifo, Scheduler::Capacity, Scheduler::Fair][seed as usize % 3];
+        let mut rm = rm(Settings { scheduler, kept_applications: 2, ..Settings::default() });
+        for _ in 0..300 {
+            random_event(&mut rm, &mut random);
+            rm.schedule(0, random.random_range(1..5));
+            let nodes = rm.node_reports(0);
+            let held = rm.applications.values().flat_map(|application| application.containers.values());
+            let on_nodes = nodes.iter().fold(Size::default(), |sum, node| sum + Size::from(&node.used));
+            assert_eq!([on_nodes, held.fold(Size::default(), |sum, it| sum + it.size)], [rm.usage().used; 2], "{seed}");
+            assert!(nodes.iter().all(|node| Size::from(&node.used).fits_in(GIB.times(5))), "{seed}");
+        }
+        rm.restart(0, Recovery::Forget);
+        assert_eq!((rm.usage(), rm.queues.whose_turn(), rm.waiting.len()), (Usage::default(), None, 0), "{seed}");
+    }
+}
+
+/// Refusals are part of the mix, so they are ignored.
+fn random_event(rm: &mut ResourceManager, random: &mut StdRng) {
+    let id = random.random_range(0..6);
+    let (app, queue) = (ApplicationId::new(1, id), ["default", "etl", "adhoc", "root"][random.random_range(0..4)]);
+    let attempt = app.attempt(rm.attempt_reports(app).map_or(0, |attempts| attempts.len() as i32));
+    let held = rm.container_reports(app).unwrap_or_default();
+    let container = held.choose(random).map(|container| container.container_id).unwrap_or_default();
+    match random.random_range(0..20) {
+        0..3 => drop(rm.submit(0, "ann", context(id, queue, random.random()))),
+        3..7 => {
+            rm.container_started(0, container);
+            let _ = rm.register(0, attempt, Default::default());
+        }
+        7..14 => {
+            let last = rm.applications.get(&app).and_then(|application| application.session.last_reply.as_ref());
+            let request = AllocateRequest {
+                response_id: last.map_or(0, |reply| reply.response_id),
+                ask: vec![ask("*", random.random_range(0..6), true)],
+                release: random.random_bool(0.3).then_some(container).into_iter().collect(),
+                ..Default::default()
+            };
+            let _ = rm.allocate(0, &AmrmTokenIdentifier { app_attempt_id: attempt, key_id: 0 }, request);
+        }
+        14..16 => rm.complete_container(0, container, 1, ""),
+        16 => drop(rm.move_to_queue(app, queue)),
+        17 => drop(rm.finish(0, attempt, Default::default())),
+        18 => drop(rm.kill(0, app, "")),
+        _ => rm.restart(0, Recovery::WorkPreserving),
+    }
 }
