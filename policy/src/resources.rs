@@ -51,6 +51,10 @@ impl Resources {
         [(MEMORY, self.memory_mb), (VCORES, self.vcores)].into_iter().chain(other)
     }
 
+    pub fn times(&self, count: i64) -> Self {
+        self.iter().fold(Self::default(), |product, (name, amount)| product.with(name, amount.saturating_mul(count)))
+    }
+
     pub fn fits_in(&self, room: &Self) -> bool {
         self.lacking_in(room).is_none()
     }

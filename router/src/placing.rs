@@ -58,7 +58,8 @@ impl Router {
     /// Where a policy would send a job now, on the given round-robin turn. Nothing is counted as placed.
     pub fn rehearse(&self, policy: &Policy, job: &Job, turn: u64) -> Placement {
         let federation = self.federation();
-        policy.route(job, &members(&federation, &self.tally.0.lock().recent, &[]), rand::random(), |_| turn)
+        let members = members(&federation, &self.tally.0.lock().recent, &[]);
+        policy.route_tuned(&federation.view.guidance.tuning, job, &members, rand::random(), |_| turn)
     }
 
     /// Routes a job, and counts it at its first candidate at once, so that a burst does not all land in one place.
@@ -68,7 +69,8 @@ impl Router {
         counts.follow(&federation, Instant::now());
         let Counts { recent, turns, .. } = &mut *counts;
         let next_turn = |scope: &str| *turns.entry(scope.to_owned()).and_modify(|turn| *turn += 1).or_default();
-        let placement = federation.policy.route(job, &members(&federation, recent, avoid), rand::random(), next_turn);
+        let (tuning, members) = (&federation.view.guidance.tuning, members(&federation, recent, avoid));
+        let placement = federation.policy.route_tuned(tuning, job, &members, rand::random(), next_turn);
         if let Some(recent) = placement.candidates.first().and_then(|first| recent.get_mut(&first.id)) {
             recent.newest.add(job);
             recent.counted.add(job);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::error::Fault;
-use super::{Layer, Policy, PolicyError};
+use super::{Layer, MAX_QUOTA_RESOURCES, Policy, PolicyError};
 use crate::{OnLost, RouteKind, SpanKind, SubclusterId};
 
 impl Policy {
@@ -31,7 +31,14 @@ impl Policy {
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {
+        let mut resources = BTreeSet::new();
         for (name, layer) in &self.queues {
+            resources.extend(layer.quota_resources());
+            if resources.len() + 2 > MAX_QUOTA_RESOURCES {
+                let key = if layer.limit.is_empty() { "guarantee" } else { "limit" };
+                let most = MAX_QUOTA_RESOURCES - 2;
+                return Err(layer.fault(key, format!("quotas may name {most} resources besides memory and vcores")));
+            }
             let settings = self.resolve(name, None);
             layer.check_weights_matter(Some(settings.route), Some(settings.span.kind))?;
             layer.check_quota()?;

@@ -6,6 +6,7 @@ mod edit;
 mod error;
 mod hadoop;
 mod parse;
+mod quota;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 pub use self::diff::Change;
 pub use self::error::PolicyError;
 pub use self::hadoop::{HadoopError, HadoopQueuePolicy};
+pub use self::quota::{MAX_QUOTA_RESOURCES, Renamings};
 use self::rule::Rule;
 use crate::queue::{ANY, full_queue_name, lineage};
 use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
@@ -68,21 +70,6 @@ impl Policy {
         let queue = full_queue_name(queue);
         let rule = self.rules.iter().enumerate().find(|(_, rule)| rule.matches(&queue, job));
         self.resolve(&queue, rule)
-    }
-
-    /// This policy with other weights for those of its queue tables that allow tuning. A sub-cluster that the operator
-    /// left out stays out, and weights that would leave nothing are ignored. The text stays the operator's.
-    pub fn tuned(&self, shifted: &BTreeMap<String, Weights>) -> Self {
-        let mut tuned = self.clone();
-        for (queue, weights) in shifted {
-            let settings = self.resolve(queue, None);
-            let allowed = |(id, weight): &(&SubclusterId, f64)| *weight > 0.0 && settings.weights.of(id) > 0.0;
-            let weights: Weights = weights.iter().filter(allowed).map(|(id, weight)| (id.clone(), weight)).collect();
-            if let Some(layer) = tuned.queues.get_mut(queue).filter(|_| settings.tune && !weights.is_empty()) {
-                layer.weights = Some(weights);
-            }
-        }
-        tuned
     }
 
     pub(crate) fn has_table(&self, queue: &str) -> bool {

@@ -204,15 +204,6 @@ fn a_diff_lists_changed_keys_and_ignores_rules_that_only_shifted() {
     assert_eq!(parse(&format!("{a}{b}")).changes_to(&parse(&format!("{b}{a}"))).len(), 2);
 }
 
-#[test]
-fn tuning_shifts_only_what_the_operator_allows() {
-    let shifted = weights(&[("sc1", 10.0), ("sc2", 90.0), ("sc3", 50.0)]);
-    let tuned = parse(FULL).tuned(&[("root.etl".to_owned(), shifted.clone()), ("*".to_owned(), shifted)].into());
-    assert_eq!(in_queue(&tuned, "etl").weights, weights(&[("sc1", 10.0), ("sc2", 90.0)]));
-    assert!(in_queue(&tuned, "other").weights.is_empty());
-    assert_eq!(tuned.text(), FULL);
-}
-
 fn hadoop(queue: &str, manager: &str) -> HadoopQueuePolicy {
     HadoopQueuePolicy {
         queue: queue.into(),

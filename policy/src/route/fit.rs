@@ -48,7 +48,8 @@ pub(super) fn assess<'a>(job: &Job, queue: &str, snapshot: Option<&'a Snapshot>)
         return fit;
     }
     // An RM refuses a bad label or size within the call, in its own words, so it is safe to let it judge.
-    match missing_label(job, snapshot, fit.queue).or_else(|| too_small(job, snapshot, fit.queue)) {
+    let obstacle = missing_label(job, snapshot, fit.queue).or_else(|| too_small(job, snapshot, fit.queue));
+    match obstacle.or_else(|| starves(job, snapshot, fit.queue)) {
         Some(obstacle) => Fit::unsure(Confidence::Doubtful, obstacle),
         None => fit,
     }
@@ -155,4 +156,16 @@ fn too_small(job: &Job, snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> O
             most: room.get(resource),
         })
     })
+}
+
+/// An RM takes such a job in, and then never starts it.
+fn starves(job: &Job, snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> Option<Obstacle> {
+    if is_labelled(job) {
+        return None;
+    }
+    if snapshot.nodes == 0 && snapshot.capacity == Resources::default() {
+        return Some(Obstacle::NoNodes);
+    }
+    let (resource, most) = queue?.max.as_ref()?.iter().find(|&(name, most)| most > 0 && job.am.get(name) > most)?;
+    Some(Obstacle::TooSmall { resource: resource.to_owned(), needed: job.am.get(resource), most })
 }

@@ -10,10 +10,10 @@ mod tests;
 
 use self::fit::{Confidence, Fit};
 use self::order::Contest;
-pub use self::placement::{Candidate, Merit, Obstacle, Placement, Refusal, RuledOut};
+pub use self::placement::{Candidate, Merit, Obstacle, OverLimit, Placement, Refusal, RuledOut};
 pub use self::replay::Effect;
 use crate::queue::{DEFAULT, full_queue_name};
-use crate::{Job, Policy, Resources, RouteKind, Scheduler, Settings, Snapshot, SubclusterId};
+use crate::{Job, Policy, Resources, RouteKind, Scheduler, Settings, Snapshot, SubclusterId, Tuning};
 
 /// One sub-cluster, as the caller sees it now.
 #[derive(Debug, Clone)]
@@ -68,16 +68,33 @@ impl Policy {
         seed: u64,
         next_turn: impl FnOnce(&str) -> u64,
     ) -> Placement {
+        self.route_tuned(&Tuning::default(), job, members, seed, next_turn)
+    }
+
+    /// As [`Policy::route`], with the generator's shifts to the weights of a queue that allows them.
+    pub fn route_tuned(
+        &self,
+        tuning: &Tuning,
+        job: &Job,
+        members: &[Member<'_>],
+        seed: u64,
+        next_turn: impl FnOnce(&str) -> u64,
+    ) -> Placement {
         let queue = self.queue_meant(&job.queue, members);
         let settings = self.settings_in(&queue, job);
         let mut placement =
             Placement { queue, scope: settings.scope.clone(), route: settings.route, ..Placement::default() };
-        if settings.route == RouteKind::Reject {
+        placement.over_limit = self.limit_below(&placement.queue, &job.am);
+        if settings.route == RouteKind::Reject || placement.over_limit.is_some() {
             return placement;
         }
 
         let (mut contenders, ruled_out) = filter(job, &settings, members);
         placement.ruled_out = ruled_out;
+        if settings.tune {
+            let factors = tuning.factors(&placement.queue, contenders.iter().map(|it| it.member.id));
+            contenders.iter_mut().zip(factors).for_each(|(it, factor)| it.weight *= factor);
+        }
         let turn = if settings.route == RouteKind::RoundRobin { next_turn(&settings.scope) } else { 0 };
         let contest = Contest { kind: settings.route, job, queue: &placement.queue, members, seed, turn };
         contenders.sort_by_key(|it| it.fit.confidence);

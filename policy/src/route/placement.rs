@@ -18,6 +18,21 @@ pub struct Placement {
     /// Submit to the first. The next is for when that one cannot have heard of the job.
     pub candidates: Vec<Candidate>,
     pub ruled_out: Vec<RuledOut>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub over_limit: Option<OverLimit>,
+}
+
+/// A global limit under which a job could never run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error(
+    "the AM needs {needed} {resource}, and the federation's policy limits queue {queue} to {limit}; \
+     use a smaller AM or another queue"
+)]
+pub struct OverLimit {
+    pub queue: String,
+    pub resource: String,
+    pub needed: i64,
+    pub limit: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,6 +111,8 @@ pub enum Obstacle {
     LabelForbidden(String),
     #[error("can give a container {most} {resource}, and the AM needs {needed}")]
     TooSmall { resource: String, needed: i64, most: i64 },
+    #[error("has no nodes")]
+    NoNodes,
     #[error("has none of the hosts that the AM must run on")]
     NotNear,
 }
@@ -105,6 +122,8 @@ pub enum Obstacle {
 pub enum Refusal {
     #[error("the federation's policy ({scope}) rejects this application in queue {queue}")]
     Rejected { queue: String, scope: String },
+    #[error(transparent)]
+    OverLimit(OverLimit),
     #[error("no sub-cluster takes applications in queue {queue}: {reasons}")]
     NoSuchQueue { queue: String, reasons: String },
     #[error("every sub-cluster that could run this application in queue {queue} is cordoned: {reasons}")]
@@ -122,6 +141,9 @@ impl Placement {
         let queue = self.queue.clone();
         if self.route == RouteKind::Reject {
             return Some(Refusal::Rejected { queue, scope: self.scope.clone() });
+        }
+        if let Some(over_limit) = &self.over_limit {
+            return Some(Refusal::OverLimit(over_limit.clone()));
         }
         let reasons = match self.ruled_out.as_slice() {
             [] => "none has joined the federation".to_owned(),

@@ -317,3 +317,17 @@ fn a_replay_shows_only_the_jobs_that_a_change_touches() {
     assert_eq!((rejected.scope.as_str(), rejected.jobs, rejected.refused), ("rule 1", 1, 1));
     assert_eq!((&moved.before, &moved.after), (&[(sc1.clone(), 2)].into(), &[(sc2.clone(), 2)].into()));
 }
+
+#[test]
+fn a_job_is_not_sent_where_it_must_starve() {
+    let job = Job { queue: "etl".into(), am: Resources::new(4096, 1), ..Job::default() };
+    let mut estate = Estate::alike(3);
+    estate.snapshot(0).capacity = Resources::default();
+    estate.snapshot(1).queues.get_mut("root.etl").unwrap().max = Some(Resources::new(2048, 0));
+    let reasons: Vec<_> =
+        estate.route("route = 'random'", &job).ruled_out.iter().map(|it| it.reason.to_string()).collect();
+    assert_eq!(reasons, ["has no nodes", "can give a container 2048 memory-mb, and the AM needs 4096"]);
+
+    let refusal = estate.route("limit = { memory = '3GiB' }", &job).refusal().unwrap();
+    assert!(refusal.to_string().contains("limits queue root.etl to 3072"), "{refusal}");
+}

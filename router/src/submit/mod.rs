@@ -140,7 +140,9 @@ impl<'a> Errand<'a> {
         let mut placement = self.router.place(&self.job, self.machine.avoided());
         self.queue.clone_from(&placement.queue);
         let home = match (&self.reserved, placement.refusal()) {
-            (_, Some(refusal @ Refusal::Rejected { .. })) | (None, Some(refusal)) => return Err(refusal),
+            (_, Some(refusal @ (Refusal::Rejected { .. } | Refusal::OverLimit(_)))) | (None, Some(refusal)) => {
+                return Err(refusal);
+            }
             (None, None) => placement.candidates[0].id.clone(),
             (Some(holder), _) if self.machine.avoided().contains(holder) => {
                 let reasons = format!("{holder} holds the reservation, and does not answer");
