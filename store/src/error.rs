@@ -12,6 +12,8 @@ pub enum StoreError {
     Settling,
     #[error("too many others are changing the same record in the store; try again")]
     Contended,
+    #[error("another generator has taken the lease")]
+    Deposed,
     #[error("bad store URL: {0}")]
     BadUrl(String),
     #[error(

@@ -8,7 +8,7 @@ use crate::backend::Table;
 use crate::store::{now_ms, time_after};
 use crate::{Result, Store};
 
-const LEASES: Table = Table("leases");
+pub(crate) const LEASES: Table = Table("leases");
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {

@@ -2,13 +2,14 @@
 //!
 //! A [`backend::Backend`] keeps ordered tables of bytes and commits conditional batches. Everything typed is
 //! written once on top of it, as methods of [`Store`]: members and their agents' reports, policy versions, one
-//! record per application, reservations and leases. A [`Watch`] keeps what requests need in memory, so that they
+//! record per application, reservations, leases and what the generator computes. A [`Watch`] keeps what requests need in memory, so that they
 //! do not read the store.
 
 mod apps;
 pub mod backend;
 mod epoch;
 mod error;
+mod generator;
 mod leases;
 mod members;
 mod policy;
@@ -18,10 +19,12 @@ mod store;
 mod view;
 
 pub use apps::{
-    AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, Outcome, Searched, Secondary, SecondaryToken,
+    AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, Outcome, Restart, RestartStage, Searched,
+    Secondary, SecondaryToken,
 };
 pub use epoch::SEND_WITHIN;
 pub use error::{Result, StoreError};
+pub use generator::{Allowances, GENERATOR_LEASE, Guidance, Heard, Publication, Standing, Standings, UsageSheet};
 pub use leases::Lease;
 pub use members::{Cordon, Member};
 pub use policy::PolicyVersion;

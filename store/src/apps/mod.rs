@@ -3,6 +3,7 @@
 mod claim;
 mod footprints;
 mod record;
+mod restarts;
 
 use plait_policy::SubclusterId;
 use plait_proto::yarn::ApplicationId;
@@ -13,6 +14,7 @@ use crate::{Result, Store};
 pub use claim::{Claim, Evidence, Searched};
 pub use footprints::{FootprintChange, FootprintChanges};
 pub use record::{AppRecord, Ended, Outcome, Secondary, SecondaryToken};
+pub use restarts::{Restart, RestartStage};
 
 pub(crate) const APPS: Table = Table("apps");
 /// Keyed by home, then by application.
@@ -110,6 +112,7 @@ impl Batch {
         if let Some(old) = old.filter(|old| new.is_none_or(|new| !new.has_footprint_of(old))) {
             self.hints.push(old.id.to_string());
         }
+        self.follow_restart(old, new);
         let (old, new) = (old.and_then(index_entry), new.and_then(index_entry));
         if old != new {
             old.into_iter().for_each(|(index, key)| self.delete(index, key));

@@ -9,6 +9,7 @@ use plait_proto::yarn::{ApplicationId, Token};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
+use super::Restart;
 use crate::store::now_ms;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +45,9 @@ pub struct AppRecord {
     pub secondaries: BTreeMap<SubclusterId, Secondary>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<Ended>,
+    /// Present if its submission was kept, to start it again elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Restart>,
     /// The start of the store's epoch in which `home` was last confirmed. The store sets it.
     #[serde(default)]
     pub epoch_ms: i64,
@@ -65,8 +69,14 @@ impl AppRecord {
             attempt: 0,
             secondaries: BTreeMap::new(),
             ended: None,
+            restart: None,
             epoch_ms: 0,
         }
+    }
+
+    /// The queue whose settings apply to it.
+    pub fn queue(&self) -> &str {
+        self.placement.as_ref().map_or(&self.job.queue, |placement| &placement.queue)
     }
 
     pub(super) fn has_footprint_of(&self, other: &Self) -> bool {

@@ -10,7 +10,7 @@ use super::{DIGESTS, View, WATCHED, Watched};
 use crate::backend::{Batch, Cell, Scan};
 use crate::members::Membership;
 use crate::store::{END, Tables, encode};
-use crate::{PolicyVersion, Report, Result, StoreError};
+use crate::{Guidance, PolicyVersion, Report, Result, StoreError};
 
 /// Two for each sub-cluster, and the policy.
 const MAX_KEYS: usize = 100_000;
@@ -22,6 +22,7 @@ pub(super) struct Mirror {
     members: BTreeMap<SubclusterId, Membership>,
     reports: BTreeMap<SubclusterId, Arc<Report>>,
     policy: Option<Arc<PolicyVersion>>,
+    guidance: Arc<Guidance>,
     changed: bool,
 }
 
@@ -73,6 +74,7 @@ impl Mirror {
                 }
                 (_, known) => known.into_iter().for_each(|known| repair.put_policy(known)),
             },
+            Watched::Guidance => self.guidance = Arc::new(cell.decode()?.unwrap_or_default()),
             // A lost report is kept here until its agent writes the next.
             Watched::Report(id) => self.reports.extend(cell.decode()?.map(|report| (id.clone(), Arc::new(report)))),
         }
@@ -96,7 +98,9 @@ impl Mirror {
         let members: BTreeMap<_, _> = present.map(|(id, present)| (id.clone(), present.member.clone())).collect();
         let mut reports = self.reports.clone();
         reports.retain(|id, _| members.contains_key(id));
-        View { members, reports, policy: self.policy.clone(), outage: None }
+        let removed = self.members.iter().filter(|(_, membership)| membership.removed);
+        let removed = removed.map(|(id, membership)| (id.clone(), membership.changed_ms)).collect();
+        View { members, reports, policy: self.policy.clone(), guidance: self.guidance.clone(), removed, outage: None }
     }
 }
 

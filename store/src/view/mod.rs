@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::backend::{Batch, Cell, Hint, Table};
 use crate::store::{Tables, encode};
-use crate::{Member, PolicyVersion, Report, Result, Store};
+use crate::{Guidance, Member, PolicyVersion, Report, Result, Store};
 use mirror::Mirror;
 
 pub(crate) const WATCHED: Table = Table("watched");
@@ -33,6 +33,9 @@ pub struct View {
     pub members: BTreeMap<SubclusterId, Member>,
     pub reports: BTreeMap<SubclusterId, Arc<Report>>,
     pub policy: Option<Arc<PolicyVersion>>,
+    pub guidance: Arc<Guidance>,
+    /// The members that an operator took out, each with the time.
+    pub removed: BTreeMap<SubclusterId, i64>,
     /// Why the store cannot be read just now, if so. The rest is then the last that was read.
     pub outage: Option<String>,
 }
@@ -123,6 +126,7 @@ pub(crate) enum Watched {
     Member(SubclusterId),
     Report(SubclusterId),
     Policy,
+    Guidance,
 }
 
 impl Watched {
@@ -131,6 +135,7 @@ impl Watched {
         match key.split_once('/') {
             Some(("member", id)) => id.parse().ok().map(Self::Member),
             Some(("report", id)) => id.parse().ok().map(Self::Report),
+            _ if key == "guidance" => Some(Self::Guidance),
             _ => (key == "policy").then_some(Self::Policy),
         }
     }
@@ -142,6 +147,7 @@ impl fmt::Display for Watched {
             Self::Member(id) => write!(f, "member/{id}"),
             Self::Report(id) => write!(f, "report/{id}"),
             Self::Policy => f.write_str("policy"),
+            Self::Guidance => f.write_str("guidance"),
         }
     }
 }
