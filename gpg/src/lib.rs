@@ -1,0 +1,21 @@
+//! The Global Policy Generator. It is never on a request's path: it reads the store and writes beside the policy.
+//!
+//! [`Generator`] is the part with no I/O and no clock. Each round turns a [`Picture`] into a [`Plan`]: `tune` smooths
+//! the loads that shift weights, and `quota` shares out guarantees and limits as one allowance for each job.
+//!
+//! [`start`] runs it as a service. `lead` holds the lease, `rounds` feeds the generator, `cleanup` deletes and kills on
+//! proof, and `lost` orders the restart of jobs whose sub-cluster is gone.
+
+mod cleanup;
+mod generator;
+mod lead;
+mod lost;
+mod picture;
+mod quota;
+mod rms;
+mod rounds;
+mod tune;
+
+pub use generator::{Generator, Plan};
+pub use lead::{Config, Handle, start};
+pub use picture::{Picture, Sighting};
