@@ -43,6 +43,8 @@ enum Command {
     JobMaster(run::MasterArgs),
     /// Run a Router, which clients use in place of a ResourceManager
     Router(roles::router::Args),
+    /// Run an AMRMProxy, which lets the jobs of its node take containers from every sub-cluster
+    Amrmproxy(roles::proxy::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
     Agent(roles::agent::Args),
     /// Show each sub-cluster's health and load
@@ -63,6 +65,7 @@ impl Command {
         match self {
             Self::Up(args) => Some(&args.process),
             Self::Router(args) => Some(&args.process),
+            Self::Amrmproxy(args) => Some(&args.process),
             Self::Agent(args) => Some(&args.process),
             Self::JobMaster(args) => Some(&args.process),
             _ => None,
@@ -73,6 +76,7 @@ impl Command {
         match self {
             Self::Up(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Router(args) => Services::serve(async |services| args.start(services).await).await?,
+            Self::Amrmproxy(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Status(args) => args.run().await?,
             Self::Subcluster(command) => command.run().await?,

@@ -3,6 +3,7 @@
 pub(crate) mod agent;
 mod data_dir;
 mod process;
+pub(crate) mod proxy;
 pub(crate) mod router;
 pub(crate) mod up;
 

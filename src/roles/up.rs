@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Context;
+use plait_amrmproxy::Home;
 use plait_proto::site::Site;
 use plait_router::Addresses;
 use plait_store::Store;
@@ -15,6 +16,7 @@ use plait_subcluster::builtin;
 use super::{
     Bind, Process, Services, SharedStore, agent,
     data_dir::{CLIENT_FILE, DataDir, NODE_FILE},
+    proxy::{self, ProxySettings},
     router::{self, RouterSettings},
 };
 use crate::{
@@ -41,6 +43,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     store: SharedStore,
     #[command(flatten)]
+    proxy: ProxySettings,
+    #[command(flatten)]
     router: RouterSettings,
     #[command(flatten)]
     pub process: Process,
@@ -51,6 +55,7 @@ pub(crate) struct Federation {
     /// How client commands reach it.
     pub client: ClientArgs,
     addresses: Addresses,
+    proxy: SocketAddr,
     subclusters: Vec<Subcluster>,
     data: DataDir,
 }
@@ -86,11 +91,14 @@ impl Args {
         self.router.node_secret.get_or_insert_with(|| data.secret(NODE_FILE, "node_secret"));
         let config = self.router.config(ip)?;
 
-        let mut subclusters = self.subcluster;
-        if subclusters.is_empty() {
-            for built_in in start_built_in(&data, ip, services).await? {
-                subclusters.push(built_in.0);
-            }
+        let (subclusters, built_in) = match self.subcluster.is_empty() {
+            true => start_built_in(&data, ip, services).await?.into_iter().unzip(),
+            false => (self.subcluster, Vec::new()),
+        };
+        let mut homes = self.proxy.homes(&subclusters)?;
+        for (index, home) in homes.iter_mut().enumerate() {
+            home.local_dirs.extend(built_in.get(index).into_iter().flat_map(builtin::Handle::local_dirs));
+            find_local_dirs(home, &subclusters[index].site)?;
         }
         let store = match self.store.store {
             Some(_) => self.store.open().await?,
@@ -104,8 +112,15 @@ impl Args {
         let Addresses { client, admin, web, control } = router.addresses;
         let ports = Ports { client_port: client.port(), admin_port: admin.port(), web_port: web.port() };
         let routers = vec![dialable(control).to_string()];
+        let (node_secret, state_dir) = (config.node_secret.clone(), data.join("amrmproxy"));
+        let proxy = proxy::start(self.proxy.config(ip, homes, routers.clone(), node_secret, state_dir), services)
+            .await?
+            .address;
+        built_in.iter().for_each(|cluster| cluster.point_masters_at(dialable(proxy)));
+
         let mut client_file = toml::Table::try_from(ports)?;
         client_file.insert("router".into(), routers.clone().into());
+        client_file.insert("proxy".into(), dialable(proxy).to_string().into());
         client_file.insert("operator_secret".into(), config.operator_secret.expose().into());
         data.write_private(CLIENT_FILE, &client_file)?;
         let (node_routers, node_secret) = (routers.clone(), config.node_secret.expose());
@@ -115,8 +130,19 @@ impl Args {
             tokio::time::sleep(READY_POLL).await;
         }
         let client = ClientArgs { router: routers, operator_secret: Some(config.operator_secret), json: false, ports };
-        Ok(Federation { client, addresses: router.addresses, subclusters, data })
+        Ok(Federation { client, addresses: router.addresses, proxy, subclusters, data })
     }
+}
+
+/// Where no `--local-dir` is given, a sub-cluster's own settings may name folders of this machine.
+fn find_local_dirs(home: &mut Home, site: &Site) -> anyhow::Result<()> {
+    if home.local_dirs.is_empty() && site.keys().next().is_some() {
+        home.local_dirs.extend(site.local_dirs()?.into_iter().filter(|dir| dir.is_dir()));
+    }
+    if home.local_dirs.is_empty() {
+        tracing::warn!(subcluster = %home.id, "no --local-dir is given, so this proxy cannot serve the masters that run there");
+    }
+    Ok(())
 }
 
 async fn start_built_in(
@@ -160,6 +186,7 @@ impl std::fmt::Display for Federation {
         writeln!(f, "Plait is up, in front of {}.", ids.join(", "))?;
         writeln!(f, "  YARN clients   {client}")?;
         writeln!(f, "  YARN admin     {admin}")?;
+        writeln!(f, "  AMRMProxy      {}", self.proxy)?;
         writeln!(f, "  REST           http://{web}/ws/v1/cluster")?;
         writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
         write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")

@@ -36,13 +36,11 @@ pub(crate) struct Subcluster {
     pub id: SubclusterId,
     pub rms: Vec<RmAddress>,
     /// Its Hadoop settings. They are empty if only hosts were given.
-    #[expect(dead_code)]
     pub site: Site,
 }
 
 impl Subcluster {
     /// A proxy needs only the scheduler ports, so its hosts may each name that port.
-    #[expect(dead_code)]
     pub(crate) fn parse_home(text: &str) -> anyhow::Result<Self> {
         Self::parse(text, |host| {
             Ok(RmAddress { scheduler: with_port(host, 8030), ..RmAddress::on_host(host_of(host)) })
