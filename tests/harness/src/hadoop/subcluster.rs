@@ -96,6 +96,11 @@ impl Cluster {
             .set("yarn.resourcemanager.epoch", lab.epoch)
             .set("yarn.resourcemanager.scheduler.class", format!("{SERVER}.resourcemanager.scheduler.{scheduler}"))
             .set("yarn.scheduler.fair.allocation.file", asset("conf/fair-scheduler.xml").display());
+        // By default, every ResourceManager on a machine shares these two folders.
+        for store in ["node-labels", "node-attribute"] {
+            let folder = sandbox.folder(&format!("{}-{store}", self.id));
+            settings = settings.set(format!("yarn.{store}.fs-store.root-dir"), format!("file://{}", folder.display()));
+        }
         if let Some(zookeeper) = lab.zookeeper.filter(|_| self.is_pair()) {
             settings = settings
                 .set("hadoop.zk.address", zookeeper)
