@@ -68,7 +68,7 @@ pub struct QueueSnapshot {
 pub enum AutoCreation {
     #[default]
     Off,
-    /// Leaves directly below it.
+    /// Leaves directly below it, which take only the jobs that a mapping rule sends them.
     Legacy,
     /// Leaves, and parents for them.
     Flexible,

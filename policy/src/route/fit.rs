@@ -81,13 +81,13 @@ fn capacity_queue<'a>(name: &str, snapshot: &'a Snapshot) -> Result<Option<&'a Q
     let depth = path[known_path.len()..].matches('.').count();
     // Only a full path names an existing queue. A partial one is good only for creating a leaf.
     let named = is_rooted(name) || !name.contains('.') || known.parent;
+    let parent = lineage(&path).nth(1).and_then(|parent| snapshot.queues.get(parent));
     match (depth, known.creates) {
         (0, _) if known.parent => Err(Obstacle::QueueIsParent(path.clone())),
-        (0, _) | (1, AutoCreation::Legacy) | (1 | 2, AutoCreation::Flexible) if known.stopped => {
-            Err(Obstacle::QueueStopped(known_path.to_owned()))
-        }
+        _ if parent.is_some_and(|parent| parent.creates == AutoCreation::Legacy) => Err(Obstacle::QueueUnmapped),
+        (0, _) | (1 | 2, AutoCreation::Flexible) if known.stopped => Err(Obstacle::QueueStopped(known_path.to_owned())),
         (0, _) if named => Ok(Some(known)),
-        (1, AutoCreation::Legacy) | (1 | 2, AutoCreation::Flexible) => Ok(None),
+        (1 | 2, AutoCreation::Flexible) => Ok(None),
         _ => Err(missing()),
     }
 }

@@ -214,7 +214,7 @@ fn a_capacity_scheduler_takes_the_names_that_it_has_or_would_create() {
     snapshot.queues.get_mut("root.old").unwrap().creates = AutoCreation::Legacy;
     snapshot.queues.get_mut("root.new").unwrap().creates = AutoCreation::Flexible;
     let estate = Estate::of([snapshot]);
-    for queue in ["root.a.x", "y", "root.old.ann", "old.ann", "root.new.team.ann"] {
+    for queue in ["root.a.x", "y", "root.new.ann", "new.ann", "root.new.team.ann"] {
         assert_eq!(order(&estate.route("", &job(queue))), ["sc1"], "{queue}");
     }
     let refused = [
@@ -222,6 +222,7 @@ fn a_capacity_scheduler_takes_the_names_that_it_has_or_would_create() {
         ("a.x", "has no queue a.x"),
         ("a", "has root.a as a parent of other queues"),
         ("shut", "has stopped queue root.shut"),
+        ("root.old.q", "would have to map the job to a queue"),
         ("root.old.team.ann", "has no queue root.old.team.ann"),
         ("root.a.x.z", "has no queue root.a.x.z"),
         ("", "has no queue default"),
