@@ -7,3 +7,4 @@ mod rest;
 mod router;
 mod run;
 mod spanning;
+mod up;
