@@ -1,20 +1,24 @@
-//! Tracking URLs. An RM points them at its own web proxy, but an AM trusts only the Routers'.
+//! The URLs that an RM hands out. They name the RM, which users may not reach and which an AM may not trust.
 
 use crate::Router;
 
-impl Router {
-    /// The Router's form of a tracking URL, if that leads through an RM's web proxy.
-    pub fn tracking_url(&self, url: &str) -> Option<String> {
-        proxy_path(url).map(|path| format!("{}{path}", self.web_url))
-    }
+/// The paths of an RM's web port that a Router serves too.
+const SERVED: [&str; 4] = ["/proxy/application_", "/cluster/app/", "/cluster/scheduler", "/ws/v1/cluster/"];
 
+impl Router {
     pub fn web_url(&self) -> &str {
         &self.web_url
     }
 }
 
-/// What follows the host, if the URL leads through a web proxy.
-pub(crate) fn proxy_path(url: &str) -> Option<&str> {
-    let rest = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
-    Some(&rest[rest.find('/')?..]).filter(|path| path.starts_with("/proxy/application_"))
+/// What follows the host, in a text that starts with an absolute URL.
+pub(crate) fn after_host(url: &str) -> Option<&str> {
+    let host_onwards = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
+    let host_end = host_onwards.find(['/', '"', '<', '?']).unwrap_or(host_onwards.len());
+    Some(&host_onwards[host_end..])
+}
+
+/// What follows the host, if the URL leads to something that a Router serves.
+pub(crate) fn served_path(url: &str) -> Option<&str> {
+    after_host(url).filter(|path| SERVED.iter().any(|served| path.starts_with(served)))
 }

@@ -8,7 +8,7 @@ use plait_proto::yarn::{ApplicationId, ApplicationReport};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
 
 use crate::merge::{Part, merge, tables};
-use crate::tracking::proxy_path;
+use crate::tracking::served_path;
 
 /// A message that may hold a tracking URL.
 pub(super) struct Tracked<'a> {
@@ -32,7 +32,7 @@ impl<'a> Tracked<'a> {
             let span = offset..offset + field.raw.len();
             offset = span.end;
             if field.number == number {
-                url = field.value.str().and_then(proxy_path).map(|path| ProxiedUrl { number, span, path });
+                url = field.value.str().and_then(served_path).map(|path| ProxiedUrl { number, span, path });
             } else {
                 visit(field);
             }

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 
 use http::{HeaderMap, header};
 
-/// The paths of an RM's web port that a Router serves too.
-const SERVED: [&str; 3] = ["/proxy/application_", "/cluster/", "/ws/v1/cluster/"];
+use crate::tracking::served_path;
 
 /// What stands before a link. Users' own text cannot look like these, because RMs escape it.
 pub(super) const IN_JSON: &str = "rackingUrl\":\"";
@@ -19,17 +18,6 @@ pub(super) fn origin(headers: &HeaderMap) -> Option<String> {
         !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte));
     let behind_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
     is_host.then(|| [if behind_tls { "https://" } else { "http://" }, host].concat())
-}
-
-/// What follows the host of an absolute URL.
-pub(super) fn after_host(url: &str) -> Option<&str> {
-    let host_onwards = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
-    let host_end = host_onwards.find(['/', '"', '<', '?']).unwrap_or(host_onwards.len());
-    Some(&host_onwards[host_end..])
-}
-
-fn served_path(url: &str) -> Option<&str> {
-    after_host(url).filter(|path| SERVED.iter().any(|served| path.starts_with(served)))
 }
 
 /// The URL at `origin`, if it leads to something that a Router serves.

@@ -111,7 +111,8 @@ fn settle(message: &mut DynamicMessage, blanked: &[&str], web_proxy: &str) {
             match value {
                 Value::Message(inner) => settle(inner, blanked, web_proxy),
                 Value::String(text) if field.name().starts_with("tracking") => {
-                    *text = text.replace(web_proxy, "PROXY/")
+                    // An RM points an ended application's URL at its own page, under whatever name it resolves to.
+                    *text = text[text.find("/cluster/app/").unwrap_or(0)..].replace(web_proxy, "PROXY/")
                 }
                 _ => {}
             }

@@ -15,8 +15,8 @@ use tokio::time::timeout;
 
 use super::{PREFIX, REDIRECTED};
 use crate::rest::call::header_text;
-use crate::rest::links::after_host;
 use crate::rest::reply::set_header;
+use crate::tracking::after_host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REDIRECTS: usize = 10;
