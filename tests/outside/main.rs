@@ -5,4 +5,5 @@ mod client_calls;
 mod full;
 mod lab;
 mod redis;
+mod rest;
 mod schema;

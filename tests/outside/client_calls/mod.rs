@@ -52,7 +52,7 @@ async fn a_router_answers_every_client_call_as_the_stock_rm_behind_it_does() {
     assert_eq!((twins::methods().len(), left_out), (35, vec![]));
 }
 
-async fn start_lab() -> Lab {
+pub(crate) async fn start_lab() -> Lab {
     let lab = Lab::builder("client-calls");
     let sandbox = lab.sandbox();
     let cluster = Cluster::new("sc1", Scheduler::Capacity)
@@ -71,7 +71,7 @@ async fn start_lab() -> Lab {
     lab.cluster(cluster).start().await
 }
 
-async fn start_router(rm: &RmAddress, ids: &[&str], stop: &CancellationToken) -> Addresses {
+pub(crate) async fn start_router(rm: &RmAddress, ids: &[&str], stop: &CancellationToken) -> Addresses {
     let store = Store::in_memory();
     for id in ids {
         let config = agent::Config { id: id.parse().unwrap(), rms: vec![rm.clone()] };
