@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -39,7 +39,7 @@ pub(crate) async fn serve(listener: TcpListener, app: axum::Router, max_connecti
     };
     while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await {
         while connections.try_join_next().is_some() {}
-        match accepted.and_then(|(stream, peer)| stream.set_nodelay(true).map(|()| (stream, peer))) {
+        match accepted.and_then(|(stream, peer)| tune(&stream).map(|()| (stream, peer))) {
             Ok((stream, peer)) => {
                 let connection = converse(stream, peer, app.clone(), stop.child_token());
                 connections.spawn(async move {
@@ -55,6 +55,13 @@ pub(crate) async fn serve(listener: TcpListener, app: axum::Router, max_connecti
     }
     drop(listener);
     let _ = timeout(GRACE, async { while connections.join_next().await.is_some() {} }).await;
+}
+
+fn tune(stream: &TcpStream) -> std::io::Result<()> {
+    // Frees the place of a peer that has stopped reading its answer.
+    #[cfg(target_os = "linux")]
+    rustix::net::sockopt::set_tcp_user_timeout(stream, PING_INTERVAL.as_millis() as u32)?;
+    stream.set_nodelay(true)
 }
 
 async fn converse(
@@ -95,7 +102,6 @@ async fn converse(
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::TcpStream;
     use tokio::time::Instant;
 
     use super::*;

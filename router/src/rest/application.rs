@@ -152,6 +152,8 @@ impl Call<'_> {
         for (upstream, outcome) in self.router.ask_secondaries(footprint, call).await {
             match outcome {
                 Ok(reply) => gathered.answers.push((upstream, reply)),
+                // Its RM has forgotten it, or never took it.
+                Err(error) if is_denial(&error) => {}
                 Err(error) => gathered.missing.push(upstream.failure(error)),
             }
         }

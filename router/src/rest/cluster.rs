@@ -8,14 +8,14 @@ use futures::future::join;
 use http::{Request, StatusCode};
 use plait_proto::SECONDARY_TAG;
 
-use super::call::{BAD_REQUEST, Call, is_denial};
+use super::call::{BAD_REQUEST, Call};
 use super::document::{Document, Element, Format};
 use super::merge::secondaries::Census;
 use super::merge::{self, Answers, Merged, Part, Rule, tables};
 use super::query;
 use super::reply::{Fault, Outcome, Reply, format_of};
 use super::routes::API;
-use crate::{Gathered, Upstream};
+use crate::{Failure, Gathered, Upstream};
 
 /// Merging more than this takes long enough to delay other callers, so it gets a thread.
 const INLINE_BYTES: usize = 256 << 10;
@@ -85,11 +85,12 @@ impl Call<'_> {
         request
     }
 
-    /// An RM that lacks the queue or the node that was asked for has answered, so it is not missing.
+    /// An RM that lacks the queue that was asked for has answered. One that refuses for another cause is missing.
     pub(super) fn answers(&self, root: &'static str, gathered: Gathered<Reply>) -> Answers {
         let federation = self.router.federation();
         let sized = |(upstream, reply): (Arc<Upstream>, _)| (upstream.id.clone(), federation.size(&upstream.id), reply);
-        let missing = gathered.missing.into_iter().filter(|it| !is_denial(&it.error) && !it.error.is(BAD_REQUEST));
+        let lacks_queue = |failure: &Failure| failure.error.is(BAD_REQUEST) && self.parameter("queue").is_some();
+        let missing = gathered.missing.into_iter().filter(|failure| !lacks_queue(failure));
         // A built-in sub-cluster has only JSON.
         let as_asked = gathered.answers.iter().any(|(_, reply)| format_of(reply) == Some(self.format));
         Answers {

@@ -1,8 +1,8 @@
 //! The Router's web port.
 
+mod forwarding;
 mod job_pages;
 mod reads;
-mod writes;
 
 use std::sync::{Arc, Mutex};
 

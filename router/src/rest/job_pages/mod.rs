@@ -8,11 +8,15 @@ mod master;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::Body;
 use bytes::Bytes;
+use futures::{TryStreamExt, stream};
 use http::header::{self, HeaderName, HeaderValue};
 use http::{Method, Request, Response, StatusCode};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use plait_ipc::{CallError, Identity, class};
 use plait_proto::yarn::{ApplicationId, ApplicationReport, GetApplicationReportRequest};
@@ -70,7 +74,7 @@ impl Call<'_> {
             Err(cause) if redirected || !cause.leaves_hope(self.request.method()) => return Err(unreached(id, &cause)),
             Err(cause) => self.through(&home, id, page).await.map_err(|_| unreached(id, &cause))?,
         };
-        let mut response = response.map(Body::new);
+        let mut response = response.map(|body| while_it_flows(body, limit));
         site.bring_back(response.headers_mut(), &format!("{origin}{PREFIX}{id}"));
         reply::pass_on(response.headers_mut(), origin);
         Ok(response)
@@ -124,6 +128,14 @@ impl Unreached {
             Self::Silent | Self::Forbidden(_) | Self::Circular => false,
         }
     }
+}
+
+/// Passes a body on as it comes, and breaks it off after a silence of `limit`.
+fn while_it_flows(body: Incoming, limit: Duration) -> Body {
+    Body::from_stream(stream::try_unfold(body.into_data_stream(), move |mut chunks| async move {
+        let chunk = timeout(limit, chunks.try_next()).await??;
+        Ok::<_, BoxError>(chunk.map(|chunk| (chunk, chunks)))
+    }))
 }
 
 fn tracking_url(report: &ApplicationReport) -> Option<&str> {

@@ -147,3 +147,13 @@ async fn a_schedulers_settings_change_only_where_the_caller_says() {
     assert_eq!(send(&federation, "PUT", "/scheduler-conf", json!({"subClusterId": "sc1"})).await.status(), 200);
     assert_eq!((bodies(&webs[0]).len(), bodies(&webs[1]).len()), (0, 2));
 }
+
+#[tokio::test]
+async fn an_rm_that_refuses_a_read_is_missing_unless_it_only_lacks_the_queue() {
+    let (webs, rm) =
+        ([agreeable().await, ScriptedWeb::start(|_| StatusCode::BAD_REQUEST).await], rm_without_applications().await);
+    let federation = over(&[&webs[0], &webs[1]], &rm).start().await;
+
+    assert_eq!(json(&get(&federation, "/apps?deSelects=timeouts").await, 200), json!({"missingSubClusters": ["sc1"]}));
+    assert_eq!(json(&get(&federation, "/apps?queue=etl").await, 200), json!({}));
+}
