@@ -182,3 +182,14 @@ async fn no_process_outlives_a_plait_that_is_killed() {
 
     assert_gone(&processes).await;
 }
+
+#[tokio::test]
+async fn the_demo_runs_one_job_in_all_three_subclusters_and_leaves_no_files() {
+    let sandbox = Sandbox::new("demo");
+    let output = Plait::new(env!("CARGO_BIN_EXE_plait"), &sandbox).run(&["demo"]).succeed().await;
+
+    for text in ["18 of 18 tasks succeeded", " in sc1", " in sc2", " in sc3"] {
+        assert!(output.stdout.contains(text), "{output}");
+    }
+    assert_eq!(["tmp", "home"].map(|name| sandbox.folder(name).read_dir().unwrap().count()), [0, 0]);
+}
