@@ -163,3 +163,13 @@ async fn a_container_sees_none_of_plaits_own_environment() {
     assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
     assert!(diagnostics.contains("USER=ann") && !diagnostics.contains("CARGO_"), "{diagnostics}");
 }
+
+#[tokio::test]
+async fn it_restarts_while_other_threads_start_processes() {
+    let lone = Lone::simulated().await;
+    let spawner = std::thread::spawn(|| (0..200).all(|_| std::process::Command::new("true").status().is_ok()));
+    while !spawner.is_finished() {
+        lone.cluster.restart(Recovery::WorkPreserving).await.unwrap();
+    }
+    assert!(spawner.join().unwrap());
+}

@@ -201,15 +201,15 @@ impl Handle {
 
     async fn serve(&self) -> Result<(), StartError> {
         let Parts { cluster, folders, ports, serving, tasks, shutdown, .. } = &*self.0;
-        let listen = |port: Port| {
+        let listen = async |port: Port| {
             let port = &ports[port as usize];
-            port.listen_for_a_while().map_err(|error| StartError::Listen(port.address.ip(), error))
+            port.listen_for_a_while().await.map_err(|error| StartError::Listen(port.address.ip(), error))
         };
         let listeners = Listeners {
-            client: listen(Port::Client)?,
-            scheduler: listen(Port::Scheduler)?,
-            admin: listen(Port::Admin)?,
-            web: listen(Port::Web)?,
+            client: listen(Port::Client).await?,
+            scheduler: listen(Port::Scheduler).await?,
+            admin: listen(Port::Admin).await?,
+            web: listen(Port::Web).await?,
         };
         let stop = shutdown.child_token();
         let servers = tasks.spawn(serve::resource_manager(listeners, cluster.clone(), folders.clone(), stop.clone()));

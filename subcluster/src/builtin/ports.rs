@@ -2,10 +2,12 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpSocket};
 
 const BACKLOG: u32 = 4096;
+const RELEASE_WAIT: Duration = Duration::from_secs(10);
 
 /// A bound port on which nothing listens yet. It refuses connections, and no other socket is given its number.
 pub(super) struct Reserved {
@@ -25,8 +27,17 @@ impl Reserved {
     }
 
     /// Listens on a second socket. When that closes, the port is still reserved.
-    pub(super) fn listen_for_a_while(&self) -> io::Result<TcpListener> {
-        Self::new(self.address)?.listen()
+    pub(super) async fn listen_for_a_while(&self) -> io::Result<TcpListener> {
+        let began = Instant::now();
+        loop {
+            match Self::new(self.address).and_then(Self::listen) {
+                // A child process that is being started holds a copy of the last listener for a moment.
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse && began.elapsed() < RELEASE_WAIT => {
+                    tokio::time::sleep(Duration::from_millis(5)).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     pub(super) fn listen(self) -> io::Result<TcpListener> {
