@@ -2,6 +2,7 @@
 
 mod agent;
 mod client_calls;
+mod estate;
 mod full;
 mod lab;
 mod redis;

@@ -1,6 +1,7 @@
 //! The REST API and jobs' pages, with stock ResourceManagers behind the Router.
 
 mod differential;
+mod merged;
 mod twins;
 
 use http::{Request, Response};
