@@ -1,5 +1,6 @@
 //! Plait against real outside parts: stock Hadoop, Spark and Redis. `tests/run-outside` runs these.
 
+mod admin;
 mod agent;
 mod client_calls;
 mod estate;

@@ -2,4 +2,5 @@
 
 mod fleet;
 mod lab;
+mod operator;
 mod records;

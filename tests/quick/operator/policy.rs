@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use plait_harness::within;
+use plait_proto::control::node::SurveyRequest;
+use plait_proto::control::node::node_client::NodeClient;
 use plait_proto::control::operator::operator_client::OperatorClient;
 use plait_proto::control::operator::{ApplyPolicyRequest, Authorship};
 use plait_proto::control::{Link, Secret};
@@ -84,6 +86,19 @@ async fn only_the_operators_secret_opens_the_operators_calls() {
     let unsigned = OperatorClient::connect(address).await.unwrap().apply_policy(ApplyPolicyRequest::default()).await;
     assert_eq!(unsigned.unwrap_err().code(), Code::Unauthenticated);
     assert_eq!(federation.store.policy().await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn only_the_node_secret_opens_the_nodes_calls() {
+    let federation = Federation::of(&["a"]).start().await;
+    let survey = async |secret| {
+        let link = Link::new(&[federation.routers[0].addresses.control.to_string()], &Secret::new(secret)).unwrap();
+        let call = async |channel| NodeClient::new(channel).survey(SurveyRequest::default()).await;
+        link.call(plait_harness::PATIENCE, call).await.err().map(|status| status.code())
+    };
+    assert_eq!(survey("a-guess-at-the-secret").await, Some(Code::Unauthenticated));
+    assert_eq!(survey(OPERATOR_SECRET).await, Some(Code::PermissionDenied));
+    assert!(!matches!(survey(NODE_SECRET).await, Some(Code::Unauthenticated | Code::PermissionDenied)));
 }
 
 #[tokio::test]
