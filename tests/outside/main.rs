@@ -2,10 +2,12 @@
 
 mod admin;
 mod agent;
+mod builtin;
 mod client_calls;
 mod estate;
 mod full;
 mod lab;
 mod redis;
 mod rest;
+mod run;
 mod schema;
