@@ -20,6 +20,8 @@ pub(super) fn resource_manager() -> Settings {
         ("yarn.resourcemanager.recovery.enabled", "true"),
         ("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms", "1000"),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
+        // The Fair scheduler would round every container up to 1 GB.
+        ("yarn.scheduler.increment-allocation-mb", "128"),
         ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
         ("yarn.scheduler.capacity.node-locality-delay", "0"),
         ("yarn.scheduler.capacity.root.queues", "default,etl,adhoc"),

@@ -56,6 +56,11 @@ impl Lab {
         used.map(|cluster| cluster.id.as_str()).collect()
     }
 
+    /// How many of its containers have been started in all, the master's included.
+    pub fn containers(&self, app: ApplicationId) -> usize {
+        self.clusters.iter().map(|cluster| cluster.containers(app).len()).sum()
+    }
+
     /// Waits until no container holds memory in any cluster.
     pub async fn idle(&self) {
         for cluster in &self.clusters {
