@@ -4,3 +4,4 @@ mod fleet;
 mod lab;
 mod operator;
 mod records;
+mod schedulers;
