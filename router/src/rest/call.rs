@@ -62,12 +62,14 @@ impl<'r> Call<'r> {
         if request.method() == Method::HEAD {
             *request.method_mut() = Method::GET;
         }
+        let is_options = request.method() == Method::OPTIONS;
         let headers = request.headers_mut();
         reply::drop_connection_headers(headers);
         if !matches!(route.treatment, Treatment::JobPage) {
             // Answers are read and edited, so they must come plain, and all in one format.
             headers.remove(header::ACCEPT_ENCODING);
-            if route.is_api {
+            // Stock clients sign in with OPTIONS, and fail on the 204 that an RM gives it when asked for JSON.
+            if route.is_api && !is_options {
                 headers.insert(header::ACCEPT, HeaderValue::from_static(format.media_type()));
             }
         }
