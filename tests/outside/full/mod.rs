@@ -5,3 +5,4 @@ mod lab;
 mod operator;
 mod records;
 mod schedulers;
+mod yarn_commands;
