@@ -47,6 +47,9 @@ enum Command {
     Amrmproxy(roles::proxy::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
     Agent(roles::agent::Args),
+    /// Run a generator, which tunes weights, shares global quota and cleans up. One leads, and others stand by
+    #[command(after_help = "Examples:\n  plait gpg --store redis://store\n  plait gpg --store redis://store --dry-run")]
+    Gpg(roles::gpg::Args),
     /// Show each sub-cluster's health and load
     Status(operator::status::Args),
     /// List sub-clusters, and keep new work away from one
@@ -67,6 +70,7 @@ impl Command {
             Self::Router(args) => Some(&args.process),
             Self::Amrmproxy(args) => Some(&args.process),
             Self::Agent(args) => Some(&args.process),
+            Self::Gpg(args) => Some(&args.process),
             Self::JobMaster(args) => Some(&args.process),
             _ => None,
         }
@@ -78,6 +82,7 @@ impl Command {
             Self::Router(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Amrmproxy(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
+            Self::Gpg(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Status(args) => args.run().await?,
             Self::Subcluster(command) => command.run().await?,
             Self::Policy(command) => command.run().await?,

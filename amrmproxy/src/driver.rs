@@ -143,7 +143,8 @@ impl Driver {
                     continue;
                 }
                 Action::Watch => {
-                    self.views = self.proxy.routers.watch(self.attempt, self.session.home()).boxed();
+                    self.views =
+                        self.proxy.routers.watch(self.attempt, self.session.home(), self.session.queue()).boxed();
                     continue;
                 }
                 Action::Report { subcluster, notice } => {
@@ -156,6 +157,7 @@ impl Driver {
                     async move { Input::Verified(client.connect(CALL_TIMEOUT).await) }.boxed()
                 }
                 Action::Survey { queues, places } => self.proxy.routers.clone().survey(queues, places).boxed(),
+                Action::Meter(usage) => self.proxy.routers.clone().meter(self.attempt.application_id, usage).boxed(),
                 Action::Open { subcluster, acls } => self.asker().open(subcluster, acls).boxed(),
                 Action::Publish { subcluster, token } => self.asker().publish(subcluster, token).boxed(),
             };
@@ -204,7 +206,9 @@ impl Driver {
 
     fn log(&self, subcluster: &SubclusterId, notice: &Notice) {
         match notice {
-            Notice::Joined | Notice::Restarted => tracing::info!(attempt = %self.attempt, %subcluster, "{notice}"),
+            Notice::Joined | Notice::Restarted | Notice::Recalled(_) => {
+                tracing::info!(attempt = %self.attempt, %subcluster, "{notice}")
+            }
             _ => tracing::warn!(attempt = %self.attempt, %subcluster, "{notice}"),
         }
     }

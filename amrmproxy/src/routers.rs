@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures::Stream;
-use plait_policy::{Resources, SpanKind, SubclusterId};
+use plait_policy::{Resources, SpanKind, SubclusterId, Usage};
 use plait_proto::control::Link;
 use plait_proto::control::node::{self, node_client::NodeClient};
-use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, Token};
+use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, ApplicationId, Token};
 use tonic::{Status, Streaming};
 
-use crate::session::{Input, Opened, Rules, Subcluster, Survey, View};
+use crate::session::{Input, Metering, Opened, Rules, Subcluster, Survey, View};
 
 const QUICK_CALL: Duration = Duration::from_secs(5);
 /// A Router waits for the RM to start the secondary.
@@ -24,6 +24,7 @@ struct Watch {
     link: Link,
     attempt: ApplicationAttemptId,
     home: String,
+    queue: String,
     views: Option<Streaming<node::View>>,
     failures: u32,
 }
@@ -38,8 +39,9 @@ impl Routers {
         &self,
         attempt: ApplicationAttemptId,
         home: &SubclusterId,
+        queue: String,
     ) -> impl Stream<Item = Input> + use<> {
-        let watch = Watch { link: self.0.clone(), attempt, home: home.to_string(), views: None, failures: 0 };
+        let watch = Watch { link: self.0.clone(), attempt, home: home.to_string(), queue, views: None, failures: 0 };
         futures::stream::unfold(watch, async |mut watch| {
             let input = watch.next().await.map_or_else(|status| watch.failed(&status), Input::View);
             Some((input, watch))
@@ -53,6 +55,14 @@ impl Routers {
             self.0.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).survey(request.clone()).await });
         Input::Surveyed(reply.await.ok().map(survey))
     }
+
+    pub(crate) async fn meter(self, application: ApplicationId, usage: Option<Box<Usage>>) -> Input {
+        let usage = usage.map(|usage| serde_json::to_vec(&usage).expect("it is plain data").into());
+        let request = &node::MeterRequest { application: Some(application), usage };
+        let reply =
+            self.0.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).meter(request.clone()).await });
+        Input::Metered(reply.await.ok().and_then(|reply| serde_json::from_slice(&reply.allowance?).ok()))
+    }
 }
 
 impl Watch {
@@ -65,7 +75,8 @@ impl Watch {
                     // A Router that stops has thousands of watchers.
                     tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
                 }
-                let request = &node::Attempt { id: Some(self.attempt), home: self.home.clone() };
+                let request =
+                    &node::Attempt { id: Some(self.attempt), home: self.home.clone(), queue: self.queue.clone() };
                 let watch = |channel| async move { NodeClient::new(channel).watch(request.clone()).await };
                 self.link.call(QUICK_CALL, watch).await?
             }
@@ -121,13 +132,18 @@ fn view(view: node::View) -> View {
         node::Span::Broadcast => SpanKind::Broadcast,
         node::Span::Reject => SpanKind::Reject,
     };
-    let node::View { headroom_alpha, max_subclusters, subclusters, keep_containers, superseded, .. } = view;
+    let node::View { headroom_alpha, max_subclusters, subclusters, keep_containers, superseded, metering, .. } = view;
     let max_subclusters = max_subclusters.map(|most| most as usize);
     View {
-        rules: Rules { kind, headroom_alpha, max_subclusters, keep_containers },
+        rules: Rules { kind, headroom_alpha, max_subclusters, keep_containers, metering: metering.map(self::metering) },
         subclusters: subclusters.into_iter().filter_map(subcluster).collect(),
         superseded,
     }
+}
+
+fn metering(it: node::Metering) -> Metering {
+    let limit = it.limit.unwrap_or_default().of.into_iter().collect();
+    Metering { queue: it.queue, master: it.master.map(resources).unwrap_or_default(), limit }
 }
 
 fn subcluster(it: node::Subcluster) -> Option<Subcluster> {

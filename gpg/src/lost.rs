@@ -77,6 +77,6 @@ async fn order_restarts(term: &Term, home: &SubclusterId) -> Result<(), StoreErr
 /// The policy must have allowed it both when the job was submitted and now.
 fn is_due(policy: &Policy, record: &AppRecord, lost: &SubclusterId) -> bool {
     record.home == *lost
-        && record.restart_stage().is_some_and(|stage| stage != RestartStage::Ordered)
+        && record.restart_stage() == Some(&RestartStage::Armed)
         && policy.settings_in(record.queue(), &record.job).on_lost == OnLost::Resubmit
 }

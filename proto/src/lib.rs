@@ -60,6 +60,8 @@ pub trait Call: prost::Message + Default {
 pub const SECONDARY_TAG: &str = "plait-secondary";
 /// A secondary also carries this prefix, followed by the id of its home sub-cluster.
 pub const HOME_TAG_PREFIX: &str = "plait-home:";
+/// In the diagnostics of a second copy of an application that the generator has killed. Lists leave such a copy out.
+pub const STRAY_COPY: &str = "Plait ended this copy";
 
 /// Our Hadoop schema as an encoded `FileDescriptorSet`, so that a test can hold it against the real one.
 pub const HADOOP_DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hadoop.descriptors"));

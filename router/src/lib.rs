@@ -20,6 +20,7 @@ mod owners;
 mod placing;
 mod reservations;
 mod rest;
+mod restart;
 mod router;
 mod secondaries;
 mod stranded;
@@ -84,7 +85,7 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
 
     let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
     let changes = store.footprint_changes();
-    let router = Arc::new(Router::new(store, config.limits, &web_url).await?);
+    let router = Arc::new(Router::new(store, config.limits, &web_url, &config.operator_secret).await?);
 
     let tasks = TaskTracker::new();
     tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes)));

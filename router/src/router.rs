@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plait_ipc::Identity;
+use plait_proto::control::Secret;
 use plait_store::{FootprintChanges, Store, StoreError};
 use tokio::time::{Instant, sleep};
 
@@ -12,6 +13,7 @@ use crate::homes::Homes;
 use crate::ids::Ids;
 use crate::owners::Owners;
 use crate::placing::Tally;
+use crate::restart::Seal;
 use crate::users::Users;
 use crate::{Cost, Error, Federation, Health, Limits, Result, User};
 
@@ -27,6 +29,7 @@ pub struct Router {
     pub(crate) ids: Ids,
     pub(crate) owners: Owners,
     pub(crate) tally: Tally,
+    pub(crate) seal: Seal,
     follower: Follower,
     users: Users,
 }
@@ -39,7 +42,7 @@ pub struct Cached {
 }
 
 impl Router {
-    pub(crate) async fn new(store: Store, limits: Limits, web_url: &str) -> Result<Self, StoreError> {
+    pub(crate) async fn new(store: Store, limits: Limits, web_url: &str, secret: &Secret) -> Result<Self, StoreError> {
         let follower = Follower::new(store.watch().await?, limits.calls_in_flight);
         Ok(Self {
             ids: Ids::lease(&store).await?,
@@ -49,6 +52,7 @@ impl Router {
             homes: Homes::new(limits.cached_homes),
             owners: Owners::default(),
             tally: Tally::default(),
+            seal: Seal::new(secret),
             follower,
             users: Users::new(limits),
         })
@@ -106,7 +110,7 @@ impl Router {
                 sleep(UPKEEP_PAUSE).await;
             }
         };
-        tokio::join!(follow_footprints, tidy, self.ids.keep_slot(&self.store));
+        tokio::join!(follow_footprints, tidy, self.ids.keep_slot(&self.store), self.restart_lost_jobs());
     }
 
     pub(crate) fn hold(&self) -> Hold {

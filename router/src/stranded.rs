@@ -34,7 +34,9 @@ impl Router {
             {
                 before = Some(last.id);
                 let wanted = page.iter().filter(|record| matches(filter, user.name(), record));
-                rows.extend(wanted.map(|record| report_of(record, &self.web_url)));
+                rows.extend(
+                    wanted.map(|record| report_of(record, &self.web_url, &self.federation().prospects(record))),
+                );
             }
         }
         rows.truncate(limit);
@@ -48,7 +50,7 @@ fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) ->
     let any = |wanted: &[String], test: &dyn Fn(&str) -> bool| wanted.is_empty() || wanted.iter().any(|it| test(it));
     let within =
         |time, from: Option<i64>, to: Option<i64>| (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&time);
-    let queue = record.placement.as_ref().map_or_else(|| full_queue_name(&job.queue), |it| it.queue.clone());
+    let queue = full_queue_name(record.queue());
     // Only its RM could tell who else may view it.
     (filter.scope() == ApplicationsRequestScope::All || job.user == caller)
         && (filter.application_states.is_empty() || filter.application_states().any(|state| state == STATE))
@@ -61,7 +63,7 @@ fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) ->
         && within(0, filter.finish_begin, filter.finish_end)
 }
 
-fn report_of(record: &AppRecord, web_url: &str) -> ApplicationReport {
+fn report_of(record: &AppRecord, web_url: &str, prospects: &str) -> ApplicationReport {
     let job = record.job.clone();
     ApplicationReport {
         application_id: record.id,
@@ -73,7 +75,7 @@ fn report_of(record: &AppRecord, web_url: &str) -> ApplicationReport {
         yarn_application_state: STATE.into(),
         tracking_url: format!("{web_url}/proxy/{}/", record.id),
         diagnostics: format!(
-            "Its home, sub-cluster {}, does not answer. This is what Plait last knew of it.",
+            "Its home, sub-cluster {}, does not answer. This is what Plait last knew of it.{prospects}",
             record.home
         ),
         start_time: record.created_ms,

@@ -54,6 +54,11 @@ impl User {
         }
     }
 
+    /// Who acts for this user, if anybody does.
+    pub(crate) fn real_name(&self) -> Option<&str> {
+        if let Identity::User { real, .. } = &self.account.identity { real.as_deref() } else { None }
+    }
+
     /// The same user, with what the client wants the ResourceManager's audit log to say of its call.
     pub fn with_caller_context(self, caller_context: Option<Bytes>) -> Self {
         Self { caller_context, ..self }

@@ -1,6 +1,7 @@
 //! The commands with which operators see and steer the federation. Each is a call or two to a Router.
 
 mod explain;
+mod generated;
 pub(crate) mod policy;
 pub(crate) mod status;
 pub(crate) mod subcluster;

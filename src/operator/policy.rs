@@ -9,13 +9,13 @@ use plait_policy::{MAX_POLICY_BYTES, Policy};
 use plait_proto::control::operator::*;
 use plait_proto::login_name;
 
-use super::{call, count, explain, show, time};
+use super::{call, count, explain, generated, show, time};
 use crate::client::ClientArgs;
 use crate::output::{self, table};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Print the policy in force, or an earlier version
+    /// Print the policy in force with its tuned weights and quota usage, or an earlier version
     #[command(after_help = "Examples:\n  plait policy show > policy.toml\n  plait policy show 12")]
     Show {
         version: Option<u64>,
@@ -163,7 +163,11 @@ fn print_version(client: &ClientArgs, policy: &PolicyVersion) -> anyhow::Result<
         "" => "[queue.\"*\"]\nroute = \"load\"\nspan = \"spill\"",
         text => text.strip_suffix('\n').unwrap_or(text),
     };
-    output::print(text.split('\t').map(output::plain).collect::<Vec<_>>().join("\t"))
+    output::print(text.split('\t').map(output::plain).collect::<Vec<_>>().join("\t"))?;
+    if let Some(generated) = policy.generated.as_ref().and_then(generated::describe) {
+        eprintln!("\n{}", output::plain(&generated));
+    }
+    Ok(())
 }
 
 fn describe_plan(plan: &Plan, file: &Path) -> String {

@@ -2,6 +2,7 @@
 
 pub(crate) mod agent;
 mod data_dir;
+pub(crate) mod gpg;
 mod process;
 pub(crate) mod proxy;
 pub(crate) mod router;

@@ -16,6 +16,7 @@ use plait_subcluster::builtin;
 use super::{
     Bind, Process, Services, SharedStore, agent,
     data_dir::{CLIENT_FILE, DataDir, NODE_FILE},
+    gpg::{self, GeneratorSettings},
     proxy::{self, ProxySettings},
     router::{self, RouterSettings},
 };
@@ -46,6 +47,8 @@ pub(crate) struct Args {
     proxy: ProxySettings,
     #[command(flatten)]
     router: RouterSettings,
+    #[command(flatten)]
+    generator: GeneratorSettings,
     #[command(flatten)]
     pub process: Process,
 }
@@ -107,6 +110,7 @@ impl Args {
         for subcluster in &subclusters {
             agent::start(subcluster, store.clone(), services).await?;
         }
+        gpg::start(self.generator.config(), store.clone(), services).await?;
         let router = router::start(config.clone(), store, services).await?;
 
         let Addresses { client, admin, web, control } = router.addresses;

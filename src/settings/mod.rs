@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Parser, parser::ValueSource};
-pub(crate) use values::{HostPort, Ports, Subcluster, distinct, host_of, secret};
+pub(crate) use values::{HostPort, Ports, Subcluster, distinct, duration, host_of, secret};
 
 const SYSTEM_FILE: &str = "/etc/plait/plait.toml";
 /// The commands that run services. They never take their settings from another process's `client.toml`.

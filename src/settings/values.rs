@@ -118,6 +118,14 @@ impl fmt::Display for HostPort {
     }
 }
 
+/// Reads `90s`, `10m` or `1h 30m`.
+pub(crate) fn duration(text: &str) -> Result<std::time::Duration, &'static str> {
+    let parsed = text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok().filter(|time| time.is_positive());
+    parsed
+        .map(jiff::SignedDuration::unsigned_abs)
+        .ok_or("write a time above zero with its unit, such as 90s, 10m or 1h")
+}
+
 /// Never fails, because clap would quote the refused value.
 pub(crate) fn secret(text: &str) -> Result<Secret, Infallible> {
     Ok(Secret::new(text.trim()))

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod federation;
+mod generator;
 mod operator;
 mod rest;
 mod router;

@@ -163,7 +163,9 @@ impl Session {
     /// Queues a container for the AM if it wants one, and tells which host or rack that used up. Else releases it.
     fn offer(&mut self, site: SiteIndex, container: Piece<Container>) -> Option<Option<String>> {
         let Piece { view, raw } = container;
-        let Some(claim) = self.ledger.claim(&view, |rack| self.places.concerns(rack, site)) else {
+        let is_allowed = self.may_hold(Key::of_container(&view), &view.resource);
+        let claim = is_allowed.then(|| self.ledger.claim(&view, |rack| self.places.concerns(rack, site)));
+        let Some(claim) = claim.flatten() else {
             self.release_unseen(site, &view);
             return None;
         };
@@ -225,7 +227,7 @@ impl Session {
         };
         if is_news {
             self.containers.forget(id);
-            self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &status.raw);
+            self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &self.status_for_master(id, status.raw));
         }
     }
 

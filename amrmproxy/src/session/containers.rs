@@ -12,12 +12,18 @@ use super::{HOME, SiteIndex};
 pub(super) struct Containers {
     /// Those that the AM has or is about to get, until it is told that they have ended.
     held: BTreeMap<ContainerId, Held>,
+    /// The sum of `held`.
+    usage: Resources,
     /// Every id that a site has ever shown. An AM must not see an id twice, even long after it ended.
     seen: BTreeMap<SiteIndex, IdSet>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Held(SiteIndex, Resources);
+pub(super) struct Held {
+    pub site: SiteIndex,
+    pub size: Resources,
+    pub priority: i32,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Sighting {
@@ -49,25 +55,32 @@ impl Containers {
     }
 
     pub(super) fn hold(&mut self, site: SiteIndex, container: &Container) {
-        self.held.insert(container.id, Held(site, Resources::from(&container.resource)));
+        self.forget(container.id);
+        let size = Resources::from(&container.resource);
+        self.usage += &size;
+        self.held.insert(container.id, Held { site, size, priority: container.priority.priority });
     }
 
     pub(super) fn forget(&mut self, id: ContainerId) {
-        self.held.remove(&id);
+        if let Some(held) = self.held.remove(&id) {
+            self.usage -= &held.size;
+        }
     }
 
     pub(super) fn site_of(&self, id: ContainerId) -> Option<SiteIndex> {
-        self.held.get(&id).map(|Held(site, _)| *site)
+        self.held.get(&id).map(|held| held.site)
     }
 
     pub(super) fn held_at(&self, site: SiteIndex) -> Vec<ContainerId> {
-        self.held.iter().filter(|(_, Held(at, _))| *at == site).map(|(id, _)| *id).collect()
+        self.all().filter(|(_, held)| held.site == site).map(|(id, _)| id).collect()
     }
 
-    pub(super) fn usage(&self) -> Resources {
-        let mut usage = Resources::default();
-        self.held.values().for_each(|Held(_, size)| usage += size);
-        usage
+    pub(super) fn all(&self) -> impl Iterator<Item = (ContainerId, &Held)> {
+        self.held.iter().map(|(id, held)| (*id, held))
+    }
+
+    pub(super) fn usage(&self) -> &Resources {
+        &self.usage
     }
 }
 

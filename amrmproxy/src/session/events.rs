@@ -4,14 +4,14 @@ use std::fmt;
 
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception};
-use plait_policy::SubclusterId;
+use plait_policy::{Allowance, SubclusterId, Usage};
 use plait_proto::Call;
 use plait_proto::yarn::{
     AllocateRequest, ApplicationAclMap, ContainerId, FinishApplicationMasterRequest, RegisterApplicationMasterRequest,
     Token,
 };
 
-use super::{Allowance, Survey, View};
+use super::{Survey, View};
 
 /// The caller's own name for one call of the AM.
 pub type CallId = u64;
@@ -62,7 +62,8 @@ pub enum Input {
         stored: bool,
     },
     Verified(Result<(), CallError>),
-    Allow(Allowance),
+    /// `None` if there is no news, or no Router answered.
+    Metered(Option<Allowance>),
     Tick,
 }
 
@@ -107,6 +108,8 @@ pub enum Action {
         subcluster: SubclusterId,
         token: Option<Token>,
     },
+    /// Tell a Router what the job uses, or that it reports no more. Answer with [`Input::Metered`].
+    Meter(Option<Box<Usage>>),
     /// Sign in to the home on a new connection, call nothing, and answer with [`Input::Verified`].
     Verify,
     Report {
@@ -127,6 +130,7 @@ pub enum Notice {
     Closed(String),
     Lost { containers: usize },
     Clash(ContainerId),
+    Recalled(ContainerId),
 }
 
 impl fmt::Display for Notice {
@@ -138,6 +142,7 @@ impl fmt::Display for Notice {
             Self::RefusedAsk(exception) => write!(f, "the ResourceManager refused an ask: {exception}"),
             Self::Closed(cause) => write!(f, "the application cannot use this sub-cluster: {cause}"),
             Self::Lost { containers } => write!(f, "reporting {containers} containers to the AM as lost"),
+            Self::Recalled(id) => write!(f, "releasing {id}, because another queue needs its guarantee back"),
             Self::Clash(id) => write!(
                 f,
                 "another sub-cluster has also issued {id}, so duplicates are released and asked for again; \

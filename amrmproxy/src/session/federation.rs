@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::link::Link;
 use super::master::PRESENCE;
-use super::{Action, HOME, Notice, Opened, Session, SiteIndex, Time};
+use super::{Action, HOME, Metering, Notice, Opened, Session, SiteIndex, Time};
 
 /// A later attempt leaves the secondaries alone for this long, by when the earlier one's proxy has fallen silent.
 const TAKE_OVER_AFTER: Duration = PRESENCE.saturating_add(Duration::from_millis(500));
@@ -32,6 +32,8 @@ pub struct Rules {
     /// The home counts.
     pub max_subclusters: Option<usize>,
     pub keep_containers: bool,
+    /// Present while the job is under quota.
+    pub metering: Option<Metering>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -144,6 +146,16 @@ impl Session {
         self.links().any(|(site, link)| site != HOME && link.is_joining() && !link.is_lagging(self.now))
     }
 
+    /// The queue that the home has put the application in.
+    pub fn queue(&self) -> String {
+        self.welcome().queue
+    }
+
+    fn welcome(&self) -> RegisterApplicationMasterResponse {
+        RegisterApplicationMasterResponse::decode(self.master.confirmation.clone().unwrap_or_default())
+            .unwrap_or_default()
+    }
+
     pub(super) fn may_span(&self) -> bool {
         let spans = self.rules.as_ref().is_some_and(|rules| rules.kind != SpanKind::Home);
         spans && self.sites[HOME + 1..].iter().any(|site| site.listed && site.info.weight > 0.0)
@@ -173,8 +185,7 @@ impl Session {
         let wanted = !link.failed_to_open() || site.info.has_secondary || usable();
         let now = self.now;
         if wanted && self.link(index).start_opening(now) {
-            let welcome = self.master.confirmation.clone().unwrap_or_default();
-            let acls = RegisterApplicationMasterResponse::decode(welcome).unwrap_or_default().application_acls;
+            let acls = self.welcome().application_acls;
             self.actions.push_back(Action::Open { subcluster: self.sites[index].info.id.clone(), acls });
         }
     }

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `master` | The AM's three calls, and the rules of its response ids |
 //! | `ledger` | What the AM still wants |
-//! | `allowance` | Limits from outside, on asks, headroom and containers |
+//! | `allowance` | Global quota: usage, caps on asks and headroom, and recalled containers |
 //! | `placement` | Which sub-cluster is asked for how much, and when asks move |
 //! | `link` | The protocol towards one RM, and what that RM has been told |
 //! | `answers` | What follows from an RM's answer: grants, completions, refusals, losses |
@@ -39,11 +39,12 @@ use plait_policy::SubclusterId;
 use plait_proto::yarn::{ApplicationAttemptId, ContainerId, Token};
 use serde::{Deserialize, Serialize};
 
-pub use allowance::Allowance;
+pub use allowance::Metering;
 pub use events::{Action, CallId, Input, Method, Notice, Opened};
 pub use federation::{Rules, Subcluster, Survey, View};
 pub use recovery::BadRecord;
 
+use allowance::Meter;
 use containers::Containers;
 use federation::Site;
 use ledger::Ledger;
@@ -89,7 +90,7 @@ pub struct Session {
     #[serde(skip)]
     placement: Placement,
     #[serde(skip)]
-    allowance: Allowance,
+    meter: Option<Box<Meter>>,
     #[serde(skip)]
     settings: Settings,
     #[serde(skip)]
@@ -115,7 +116,7 @@ impl Session {
             places: Places::default(),
             lifetime: Lifetime::starting(now),
             placement: Placement::default(),
-            allowance: Allowance::default(),
+            meter: None,
             settings,
             actions: VecDeque::new(),
             unsaved: false,
@@ -153,7 +154,7 @@ impl Session {
             Input::Opened { subcluster, outcome } => self.on_opened(&subcluster, outcome),
             Input::Published { subcluster, stored } => self.on_published(&subcluster, stored),
             Input::Verified(result) => self.on_verified(result),
-            Input::Allow(allowance) => self.on_allowance(allowance),
+            Input::Metered(allowance) => self.on_metered(allowance),
             Input::Tick => {}
         }
         self.advance();
@@ -169,11 +170,13 @@ impl Session {
 
     pub fn deadline(&self) -> Time {
         let links = self.links().filter(|(site, _)| self.may_call(*site)).map(|(_, link)| link.deadline());
-        let timers = links.chain([self.master.deadline()]).flatten().filter(|due| *due > self.now);
+        let metering = self.meter.as_ref().and_then(|meter| meter.deadline());
+        let timers = links.chain([self.master.deadline(), metering]).flatten().filter(|due| *due > self.now);
         timers.fold(self.lifetime.deadline(), Time::min)
     }
 
     fn advance(&mut self) {
+        self.meter();
         if self.is_running() && self.master.is_present(self.now) {
             self.give_up_on_silent_secondaries();
             self.place_asks();

@@ -128,8 +128,9 @@ impl Session {
             // Protobuf's merge joins the lists of both contracts.
             merged.merge(message.encode_to_vec().as_slice()).expect("it was encoded just now");
         }
-        for id in self.allowance.wanted_back.iter().filter(|id| self.containers.site_of(**id).is_some()) {
-            merged.strict_contract.get_or_insert_default().container.push(PreemptionContainer { id: *id });
+        let recalled = self.meter.iter().flat_map(|meter| meter.recalled());
+        for id in recalled.filter(|id| self.containers.site_of(*id).is_some()) {
+            merged.strict_contract.get_or_insert_default().container.push(PreemptionContainer { id });
         }
         (merged != PreemptionMessage::default()).then_some(merged)
     }

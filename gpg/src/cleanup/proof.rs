@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use plait_policy::SubclusterId;
 use plait_proto::yarn::{ApplicationReport, YarnApplicationState};
-use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG};
-use plait_store::AppRecord;
+use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG, STRAY_COPY};
+use plait_store::{AppRecord, RestartStage};
 
 use crate::rms::Testimony;
 
@@ -52,6 +52,10 @@ pub(super) fn suspects<'a>(
     record: Option<&AppRecord>,
     members: &[SubclusterId],
 ) -> Vec<(&'a Copy, Charge)> {
+    if matches!(record.and_then(AppRecord::restart_stage), Some(RestartStage::Sending { .. })) {
+        // Its home is about to change.
+        return Vec::new();
+    }
     let former = || record.iter().flat_map(|record| &record.restart).flat_map(|restart| &restart.former_homes);
     let is_left_over = |copy: &Copy| former().any(|id| *id == copy.subcluster) || copy.tagged_home(former()).is_some();
     let homes = || copies.iter().filter(|copy| !copy.is_secondary() && !is_left_over(copy));
@@ -99,9 +103,9 @@ impl std::fmt::Display for Charge {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Orphan(home) => write!(f, "Plait ended this secondary, because its application has ended in {home}."),
-            Self::Double(home) => write!(f, "Plait ended this copy, because the application also runs in {home}."),
+            Self::Double(home) => write!(f, "{STRAY_COPY}, because the application also runs in {home}."),
             Self::Superseded(home) => {
-                write!(f, "Plait ended this copy, because the application was restarted in {home}.")
+                write!(f, "{STRAY_COPY}, because the application was restarted in {home}.")
             }
         }
     }

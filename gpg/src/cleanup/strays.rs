@@ -92,7 +92,8 @@ async fn kill(term: &Term, Copy { subcluster, report }: &Copy, charge: &Charge) 
         tracing::warn!(%app, %subcluster, %error, "cannot kill a stray copy");
         return Ok(());
     }
-    let end = |it: &mut Secondary| (it.token, it.ended) = (None, true);
-    term.store.update_app(app, |record| record.secondaries.get_mut(subcluster).into_iter().for_each(end)).await?;
+    term.store
+        .update_app(app, |record| record.secondaries.get_mut(subcluster).into_iter().for_each(Secondary::end))
+        .await?;
     Ok(())
 }

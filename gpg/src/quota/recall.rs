@@ -148,8 +148,12 @@ impl<'a> Round<'a> {
     fn claim(&mut self, leaf: usize, mut short: Amounts, rooms: &Rooms) -> Vec<Recall> {
         let census = self.census;
         let mut recalls = Vec::new();
-        for &(site, seen) in &census.queues[leaf].backlogs {
-            let waiting = pending(&census.axes, seen).min(short);
+        let (backlogs, denied) = (&census.queues[leaf].backlogs, rooms.denied[leaf]);
+        // A proxy may so far have let out one ask of many. The rest will wait in the same places.
+        let asked: f64 = backlogs.iter().map(|(_, seen)| pending(&census.axes, seen)[0]).sum();
+        let to_come = ((short - denied)[0] / asked.max(1.0)).max(1.0);
+        for &(site, seen) in backlogs {
+            let waiting = (pending(&census.axes, seen) * to_come).min(short);
             let need = waiting.beyond(self.free[site]);
             self.free[site] = self.free[site].beyond(waiting);
             short -= waiting;
@@ -160,7 +164,6 @@ impl<'a> Round<'a> {
                 self.by_site[site] = candidates;
             }
         }
-        let denied = rooms.denied[leaf];
         let is_full = |queue: &usize| ceil(denied.times_in(rooms.left[*queue])) == 0.0;
         if let Some(full) = census.limiting(leaf).find(is_full).filter(|_| denied.is_some()) {
             let need = short.bound_like(rooms.left[full], 0.0).min(denied.beyond(rooms.left[full]));

@@ -16,10 +16,10 @@ impl Policy {
         Err(Fault::unknown(*offset, "sub-cluster", id.as_str(), &names).located_in(&self.text))
     }
 
-    /// The keys that this version accepts and checks, but does not act on.
-    pub fn dormant_keys(&self) -> BTreeSet<&'static str> {
+    /// The keys in use that need a generator to do all that they say.
+    pub fn generator_keys(&self) -> BTreeSet<&'static str> {
         let layers = self.queues.values().chain(self.rules.iter().map(|rule| &rule.layer));
-        let dormant = |layer: &Layer| {
+        let used = |layer: &Layer| {
             [
                 ("tune", layer.tune == Some(true)),
                 ("guarantee", !layer.guarantee.is_empty()),
@@ -27,7 +27,7 @@ impl Policy {
                 ("on_lost", layer.on_lost == Some(OnLost::Resubmit)),
             ]
         };
-        layers.flat_map(dormant).filter_map(|(key, set)| set.then_some(key)).collect()
+        layers.flat_map(used).filter_map(|(key, set)| set.then_some(key)).collect()
     }
 
     pub(super) fn check(&self) -> Result<(), Fault> {

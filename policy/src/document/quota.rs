@@ -43,6 +43,11 @@ impl Policy {
         self.queues.values().any(|layer| layer.tune == Some(true))
     }
 
+    /// The tables that set or inherit `tune = true`.
+    pub fn tuned_tables(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str).filter(|table| self.tunes(table))
+    }
+
     pub fn tunes(&self, queue: &str) -> bool {
         self.resolve(queue, None).tune
     }

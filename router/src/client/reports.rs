@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use plait_proto::SECONDARY_TAG;
 use plait_proto::wire::{self, Field, Malformed, Value};
 use plait_proto::yarn::{ApplicationId, ApplicationReport};
+use plait_proto::{SECONDARY_TAG, STRAY_COPY};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
 
 use crate::merge::{Part, merge, tables};
@@ -63,20 +63,22 @@ fn open(out: &mut Vec<u8>, number: u32, length: usize) {
 pub(super) struct Report<'a> {
     pub(super) tracked: Tracked<'a>,
     pub(super) is_secondary: bool,
+    pub(super) is_stray: bool,
     pub(super) usage: Option<&'a [u8]>,
     id: Value<'a>,
 }
 
 impl<'a> Report<'a> {
     pub(super) fn read(report: &'a [u8]) -> Result<Self, Malformed> {
-        let (mut id, mut usage, mut is_secondary) = (Value::Bytes(&[]), None, false);
+        let (mut id, mut usage, mut is_secondary, mut is_stray) = (Value::Bytes(&[]), None, false, false);
         let tracked = Tracked::scan(report, ApplicationReport::TRACKING_URL, |field| match field.number {
             ApplicationReport::APPLICATION_ID => id = field.value,
             ApplicationReport::APP_RESOURCE_USAGE => usage = field.value.bytes(),
+            ApplicationReport::DIAGNOSTICS => is_stray = field.value.str().is_some_and(|it| it.contains(STRAY_COPY)),
             ApplicationReport::APPLICATION_TAGS => is_secondary |= field.value == SECONDARY_TAG.into(),
             _ => {}
         })?;
-        Ok(Self { tracked, is_secondary, usage, id })
+        Ok(Self { tracked, is_secondary, is_stray, usage, id })
     }
 
     pub(super) fn id(&self) -> Result<ApplicationId, Malformed> {

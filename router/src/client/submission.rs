@@ -5,13 +5,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use plait_proto::wire::{self, Value};
-use plait_proto::yarn::{ApplicationSubmissionContext, GetNewApplicationResponse, SubmitApplicationRequest};
+use plait_proto::yarn::{GetNewApplicationResponse, SubmitApplicationRequest};
 use prost::Message;
 use tokio::time::{Instant, timeout};
 
 use super::Call;
 use crate::Result;
 use crate::merge::tables;
+use crate::restart::Original;
+use crate::submit::Edits;
 
 const CAPABILITIES_LAST: Duration = Duration::from_secs(2);
 /// After this long, an older answer serves better than waiting on for a slow sub-cluster.
@@ -51,9 +53,9 @@ impl Call<'_> {
     }
 
     pub(super) async fn submit(&self) -> Result<Bytes> {
-        const QUEUE: &[u32] =
-            &[SubmitApplicationRequest::APPLICATION_SUBMISSION_CONTEXT, ApplicationSubmissionContext::QUEUE];
         let context = self.decode::<SubmitApplicationRequest>()?.application_submission_context;
-        self.router.submit(&self.user, &context, |home, queue| self.send_renamed(home, QUEUE, queue)).await
+        let original = || Original { body: self.body.clone(), ..Original::default() };
+        let send = |home, edits: Edits| async move { self.send(home, edits.apply(&self.body)?).await };
+        self.router.submit(&self.user, &context, original, send).await
     }
 }

@@ -5,6 +5,7 @@
 mod access;
 mod error;
 mod explain;
+mod generated;
 mod node;
 mod operator;
 mod policy;

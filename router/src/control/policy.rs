@@ -27,7 +27,9 @@ impl Router {
             }
             None => self.policy_in_force().await,
         };
-        Ok(stored.map_or(PolicyVersion { revision: Some(Revision::default()), text: String::new() }, shown))
+        let none = PolicyVersion { revision: Some(Revision::default()), ..PolicyVersion::default() };
+        let generated = if version.is_none() { Some(self.generated().await) } else { None };
+        Ok(PolicyVersion { generated, ..stored.map_or(none, shown) })
     }
 
     pub(crate) async fn policy_history(&self, limit: u32) -> Result<PolicyHistoryReply> {
@@ -40,6 +42,7 @@ impl Router {
         let (base, current) = self.current_policy().await;
         let records = self.store.apps(None, REPLAYED).await?;
         let federation = self.federation();
+        let warnings = self.warnings(&next).await;
         let plan = move || {
             let routed = records.iter().filter(|record| record.placement.is_some());
             let past: Vec<_> = routed.map(|record| (&record.job, &record.home)).collect();
@@ -49,7 +52,7 @@ impl Router {
                 changes: changes(&current, &next),
                 replayed: past.len() as u32,
                 effects: current.effect_of(&next, past, &federation.members()).into_iter().map(effect).collect(),
-                warnings: warnings(&next),
+                warnings,
             }
         };
         Ok(aside(plan).await)
@@ -82,7 +85,8 @@ impl Router {
             let draft =
                 move || edit(&current).map(|next| (next.text() != current.text(), changes(&current, &next), next));
             let (differs, changes, next) = aside(draft).await?;
-            let applied = |version| Applied { version, stored: differs, changes, warnings: warnings(&next) };
+            let warnings = self.warnings(&next).await;
+            let applied = |version| Applied { version, stored: differs, changes, warnings };
             if !differs {
                 return Ok(applied(version));
             }
@@ -131,7 +135,7 @@ async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> 
 
 fn shown(stored: plait_store::PolicyVersion) -> PolicyVersion {
     let plait_store::PolicyVersion { version, text, author, note, applied_ms } = stored;
-    PolicyVersion { revision: Some(Revision { version, author, note, applied_ms }), text }
+    PolicyVersion { revision: Some(Revision { version, author, note, applied_ms }), text, generated: None }
 }
 
 fn changes(current: &Policy, next: &Policy) -> Vec<Change> {
@@ -149,12 +153,4 @@ fn effect(effect: plait_policy::Effect) -> Effect {
     let by_name =
         |homes: BTreeMap<SubclusterId, u32>| homes.into_iter().map(|(id, jobs)| (id.to_string(), jobs)).collect();
     Effect { queue, scope, jobs, before: by_name(before), after: by_name(after), refused, span_changes }
-}
-
-fn warnings(policy: &Policy) -> Vec<String> {
-    policy
-        .dormant_keys()
-        .iter()
-        .map(|key| format!("this version of Plait stores `{key}` but does not act on it"))
-        .collect()
 }

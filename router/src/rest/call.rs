@@ -23,8 +23,8 @@ use crate::{Error, Failure, Router, Upstream, User};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// 100,000 running applications come to about half of this in XML.
-const MAX_REPLY_BYTES: usize = 1 << 30;
-const USER_NAME: &str = "user.name";
+pub(super) const MAX_REPLY_BYTES: usize = 1 << 30;
+pub(super) const USER_NAME: &str = "user.name";
 /// Who a caller without a name is to Hadoop, unless `hadoop.http.staticuser.user` says otherwise.
 const NAMELESS: &str = "dr.who";
 const FORWARDED_FOR: &str = "x-forwarded-for";
@@ -217,7 +217,7 @@ fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     field("t=")?.starts_with("simple").then_some(field("u=")?.to_owned())
 }
 
-fn exception_for(refusal: &Reply) -> Exception {
+pub(super) fn exception_for(refusal: &Reply) -> Exception {
     const NO_APPLICATION: [&str; 3] = ["app with id", "ApplicationNotFoundException", "absent application"];
     let message = reply::message_of(refusal);
     let class = match refusal.status() {

@@ -34,6 +34,7 @@ use self::call::Call;
 use self::document::Format;
 use self::reply::Fault;
 use self::routes::{Route, Treatment};
+pub(crate) use self::submission::resubmit;
 use crate::Router;
 
 const MAX_CONNECTIONS: usize = 4096;

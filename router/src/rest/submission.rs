@@ -2,18 +2,26 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Request;
+use http::header::CONTENT_TYPE;
 use plait_ipc::CallError;
 use plait_proto::yarn::{ApplicationSubmissionContext, ReservationId, Resource};
 use tokio::time::timeout;
 
-use super::call::Call;
+use super::call::{Call, MAX_REPLY_BYTES, USER_NAME, exception_for, header_text};
 use super::cluster::combine;
-use super::document::Element;
+use super::document::{Document, Element, Format};
 use super::merge::{self, tables};
+use super::query;
 use super::reply::{Fault, Outcome};
+use crate::restart::Original;
+use crate::submit::Edits;
+use crate::{Router, Upstream, User};
 
 /// A sub-cluster that is slower than this has no say in the largest container, unless all are.
 const CAPABILITY_DEADLINE: Duration = Duration::from_secs(1);
+const SUBMISSION: &str = "application-submission-context";
 const APPLICATION_ID: &str = "application-id";
 const RESERVATION_ID: &str = "reservation-id";
 
@@ -40,12 +48,12 @@ impl Call<'_> {
     }
 
     pub(super) async fn submit(&self) -> Outcome {
-        let mut body = self.document("application-submission-context")?;
+        let mut body = self.document(SUBMISSION)?;
         let context = context_of(&mut body.root)?;
-        Ok(self
-            .router
-            .submit(&self.user, &context, |home, queue| self.send(home, self.with_queue(&body, queue)))
-            .await?)
+        let media_type = || Some(header_text(self.request.headers(), CONTENT_TYPE).to_owned());
+        let original = || Original { body: body.write().into(), media_type: media_type(), real_user: None };
+        let send = |home, edits| self.send(home, self.with_body(&edited(body.clone(), &edits)));
+        Ok(self.router.submit(&self.user, &context, original, send).await?)
     }
 
     pub(super) async fn submit_reservation(&self) -> Outcome {
@@ -74,6 +82,33 @@ impl Call<'_> {
     fn reservation(&self, root: &str) -> Result<ReservationId, Fault> {
         Ok(self.document(root)?.root.value_at(RESERVATION_ID).unwrap_or_default())
     }
+}
+
+/// Sends a kept submission to the new home of its application.
+pub(crate) async fn resubmit(
+    router: &Router,
+    user: &User,
+    upstream: &Upstream,
+    media_type: &str,
+    body: &[u8],
+    edits: &Edits,
+) -> Result<(), CallError> {
+    let unreadable = || CallError::NotSent("the kept submission cannot be read".into());
+    let body = Format::of_media_type(media_type).and_then(|format| Document::parse(format, body, SUBMISSION).ok());
+    let body = Bytes::from(edited(body.ok_or_else(unreadable)?, edits).write());
+    let request = Request::post("/ws/v1/cluster/apps").header(CONTENT_TYPE, media_type).body(body);
+    let mut request = request.map_err(|_| unreadable())?;
+    query::set(&mut request, USER_NAME, user.name());
+    let reply = upstream.guard(upstream.web.fetch(request, MAX_REPLY_BYTES, router.limits().call_timeout)).await?;
+    if reply.status().is_success() { Ok(()) } else { Err(exception_for(&reply).into()) }
+}
+
+fn edited<'a>(mut body: Document<'a>, edits: &Edits) -> Document<'a> {
+    edits.queue.iter().for_each(|queue| body.root.put("queue", queue));
+    if edits.keep_tokens {
+        body.root.put("cancel-tokens-when-complete", "false");
+    }
+    body
 }
 
 /// What routing reads of a submission.

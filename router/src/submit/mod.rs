@@ -6,28 +6,51 @@ mod simulation;
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use machine::{Event, Step, Submission};
 use plait_ipc::CallError;
-use plait_policy::{Job, Refusal, SubclusterId};
-use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext};
-use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG};
+use plait_policy::{Job, OnLost, Refusal, SubclusterId};
+use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, SubmitApplicationRequest};
+use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG, wire};
 use plait_store::{AppRecord, Claim, Evidence, SEND_WITHIN, Searched, StoreError};
 use tokio::time::Instant;
 
 use crate::homes::Search;
+use crate::restart::Original;
 use crate::{Error, Failure, Footprint, Result, Router, Upstream, User};
 
 /// What an RM says to the slower of two copies that it handles at the same moment.
-const ALREADY_PRESENT: &str = "is already present";
+pub(crate) const ALREADY_PRESENT: &str = "is already present";
+
+/// What changes in a submission on its way to one sub-cluster.
+pub(crate) struct Edits {
+    /// The queue's name there, if it differs.
+    pub queue: Option<String>,
+    /// Its RM must not cancel the job's tokens, because a restart elsewhere would need them.
+    pub keep_tokens: bool,
+}
+
+impl Edits {
+    /// Edits the request of the RPC.
+    pub(crate) fn apply(&self, request: &Bytes) -> Result<Bytes, wire::Malformed> {
+        let queue = self.queue.as_deref().map(|queue| (ApplicationSubmissionContext::QUEUE, queue.into()));
+        let tokens = self.keep_tokens.then_some((ApplicationSubmissionContext::CANCEL_TOKENS_WHEN_COMPLETE, 0.into()));
+        queue.into_iter().chain(tokens).try_fold(request.clone(), |request, (field, value)| {
+            Ok(wire::replace(&request, &[SubmitApplicationRequest::APPLICATION_SUBMISSION_CONTEXT, field], value)?
+                .into())
+        })
+    }
+}
 
 impl Router {
-    /// Gives an application its one home, and has `send` submit it there. `send` gets the queue's name in that
-    /// sub-cluster if it differs. It may be called several times, and must fail if the RM turns the submission down.
-    pub async fn submit<T, F>(
+    /// Gives an application its one home, and has `send` submit it there. `send` may be called several times, and must
+    /// fail if the RM turns the submission down. `original` is called only for a job that may have to be restarted.
+    pub(crate) async fn submit<T, F>(
         &self,
         user: &User,
         context: &ApplicationSubmissionContext,
-        send: impl Fn(Arc<Upstream>, Option<String>) -> F,
+        original: impl Fn() -> Original,
+        send: impl Fn(Arc<Upstream>, Edits) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T, CallError>>,
@@ -37,7 +60,7 @@ impl Router {
         let mut errand = Errand::new(self, user, context).await?;
         loop {
             match errand.machine.step().clone() {
-                Step::Claim => errand.claim().await,
+                Step::Claim => errand.claim(&original).await,
                 Step::Search => errand.search().await,
                 Step::Send(home) => {
                     if let Some(answer) = errand.send(home, &send).await? {
@@ -75,6 +98,8 @@ struct Errand<'a> {
     reserved: Option<SubclusterId>,
     /// The full name of the queue whose settings apply.
     queue: String,
+    /// It has neither an AM of its own making nor a reservation, so it could start in any sub-cluster.
+    is_movable: bool,
     machine: Submission,
     /// The search that the store last demanded, and the last that found nothing.
     demanded: Option<Searched>,
@@ -98,6 +123,7 @@ impl<'a> Errand<'a> {
             queue: job.queue.clone(),
             job,
             reserved,
+            is_movable: !context.unmanaged_am && context.reservation_id.is_none(),
             machine: Submission::new(rand::random()),
             demanded: None,
             searched: None,
@@ -105,12 +131,18 @@ impl<'a> Errand<'a> {
         })
     }
 
-    async fn claim(&mut self) {
+    async fn claim(&mut self, original: impl Fn() -> Original) {
         let Router { store, homes, ids, .. } = self.router;
         let proposal = self.propose();
         let evidence = Evidence { age: ids.age(self.id), searched: self.searched };
         let (started, stamp) = (Instant::now(), homes.stamp(self.id));
         let claim = store.claim(self.id, evidence, |stored| self.machine.amend(stored, proposal.as_ref().ok())).await;
+        let claim = match claim {
+            Ok(Claim::Stands(Some(record))) if record.restart.is_none() && !record.accepted && self.may_restart() => {
+                self.router.keep_submission(self.id, self.user, original()).await.map(|()| Claim::Stands(Some(record)))
+            }
+            claim => claim,
+        };
         let error = match claim {
             Ok(Claim::Stands(record)) if started.elapsed() < SEND_WITHIN => {
                 if let Some(record) = &record {
@@ -133,6 +165,11 @@ impl<'a> Errand<'a> {
         };
         self.obstacle = error.into();
         self.machine.handle(Event::ClaimFailed);
+    }
+
+    fn may_restart(&self) -> bool {
+        self.is_movable
+            && self.router.federation().policy.settings_in(&self.queue, &self.job).on_lost == OnLost::Resubmit
     }
 
     /// The record that the application gets if it has no home yet.
@@ -181,18 +218,14 @@ impl<'a> Errand<'a> {
     }
 
     /// Gives the RM's answer, or nothing if the submission goes on.
-    async fn send<T, F>(
-        &mut self,
-        home: SubclusterId,
-        send: impl Fn(Arc<Upstream>, Option<String>) -> F,
-    ) -> Result<Option<T>>
+    async fn send<T, F>(&mut self, home: SubclusterId, send: impl Fn(Arc<Upstream>, Edits) -> F) -> Result<Option<T>>
     where
         F: Future<Output = Result<T, CallError>>,
     {
         let federation = self.router.federation();
         let queue = federation.policy.settings_in(&self.queue, &self.job).span.queue_in(&home).map(str::to_owned);
         let outcome = match federation.find(home.as_str()) {
-            Some(upstream) => send(upstream.clone(), queue).await,
+            Some(upstream) => send(upstream.clone(), Edits { queue, keep_tokens: self.may_restart() }).await,
             None => Err(CallError::NotSent("it is this application's home, and has left the federation".into())),
         };
         let error = match outcome {
@@ -208,7 +241,11 @@ impl<'a> Errand<'a> {
         let failure = Failure { subcluster: home, error };
         if !failure.is_silence() {
             // The ticket stays, because an RM can keep an application that it has thrown for, as a failed one.
-            let _ = self.router.store.update_app(self.id, |record| record.refused = !record.accepted).await;
+            let refuse = |record: &mut AppRecord| {
+                record.refused = !record.accepted;
+                record.restart.take_if(|_| record.refused);
+            };
+            let _ = self.router.store.update_app(self.id, refuse).await;
             return Err(failure.into());
         }
         self.machine.handle(if failure.never_ran() { Event::NotSent } else { Event::Unanswered });

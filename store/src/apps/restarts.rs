@@ -31,15 +31,15 @@ pub struct Restart {
     pub obstacle: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RestartStage {
     #[default]
     Armed,
     /// The home is lost.
     Ordered,
-    /// The record names a new home, which may not have the application yet.
-    Sending,
+    /// A new home is chosen, and may or may not have the application yet.
+    Sending { to: SubclusterId, since_ms: i64 },
 }
 
 impl AppRecord {
@@ -53,8 +53,8 @@ impl AppRecord {
     }
 
     /// The stage of its restart, while it has a sealed submission.
-    pub fn restart_stage(&self) -> Option<RestartStage> {
-        self.restart.as_ref().filter(|_| self.ended.is_none() && !self.refused).map(|restart| restart.stage)
+    pub fn restart_stage(&self) -> Option<&RestartStage> {
+        self.restart.as_ref().filter(|_| self.ended.is_none() && !self.refused).map(|restart| &restart.stage)
     }
 }
 
@@ -91,7 +91,7 @@ impl Batch {
         if old.is_some() && new.is_none() {
             self.delete(SUBMISSIONS, key(id));
         }
-        let waits = |stage| matches!(stage, Some(RestartStage::Ordered | RestartStage::Sending));
+        let waits = |stage: Option<&RestartStage>| stage.is_some_and(|stage| *stage != RestartStage::Armed);
         match (waits(old), waits(new)) {
             (false, true) => self.put(RESTARTING, key(id), &true),
             (true, false) => self.delete(RESTARTING, key(id)),

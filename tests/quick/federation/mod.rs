@@ -1,6 +1,7 @@
 //! A federation inside the test's own process: a store in memory, Routers, and sub-clusters with their agents.
 
 mod client;
+mod generators;
 mod proxies;
 mod scripted;
 

@@ -1,6 +1,7 @@
 //! What operators do: the `plait` commands, the control API behind them, and the admin port.
 
 mod admin;
+mod generated;
 mod policy;
 mod routeradmin;
 mod status;

@@ -2,6 +2,7 @@
 
 mod master;
 mod placing;
+mod quota;
 mod recovery;
 
 use master::Master;

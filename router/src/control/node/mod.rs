@@ -1,8 +1,9 @@
 //! What proxies ask of a Router: the `view` of the federation for one job, and to `open` its secondaries. A node's
 //! secret is weak, so whatever yields or changes a token also needs the AM's own, which its home must vouch for.
-//! `ending` ends the secondaries of ended applications, with no help from any proxy.
+//! `ending` ends the secondaries of ended applications, with no help from any proxy. `meter` serves global quota.
 
 mod ending;
+mod meter;
 mod open;
 mod view;
 
@@ -14,7 +15,8 @@ use plait_ipc::class;
 use plait_policy::SubclusterId;
 use plait_proto::control::node::node_server::{Node, NodeServer};
 use plait_proto::control::node::{
-    Attempt, OpenReply, OpenRequest, PublishReply, PublishRequest, SurveyReply, SurveyRequest, View,
+    Attempt, MeterReply, MeterRequest, OpenReply, OpenRequest, PublishReply, PublishRequest, SurveyReply,
+    SurveyRequest, View,
 };
 use plait_proto::yarn::{ApplicationAttemptId, ApplicationId};
 use plait_store::{AppRecord, StoreError};
@@ -75,14 +77,16 @@ impl From<NodeError> for Status {
 pub(super) struct Nodes {
     router: Arc<Router>,
     changes: watch::Receiver<()>,
+    meters: Arc<meter::Meters>,
 }
 
 /// The service, and the work beside it. Watches end when that work is dropped.
 pub(super) fn service(router: Arc<Router>) -> (NodeServer<Nodes>, impl Future<Output = ()>) {
     let (changed, changes) = watch::channel(());
-    let service = NodeServer::new(Nodes { router: router.clone(), changes });
+    let meters = Arc::<meter::Meters>::default();
+    let service = NodeServer::new(Nodes { router: router.clone(), changes, meters: meters.clone() });
     (service, async move {
-        tokio::join!(router.announce_changes(changed), router.end_left_over_secondaries());
+        tokio::join!(router.announce_changes(changed), router.end_left_over_secondaries(), meters.exchange(&router));
     })
 }
 
@@ -91,10 +95,12 @@ impl Node for Nodes {
     type WatchStream = BoxStream<'static, Result<View, Status>>;
 
     async fn watch(&self, request: Request<Attempt>) -> Result<Response<Self::WatchStream>, Status> {
-        let Attempt { id, home } = request.into_inner();
+        let Attempt { id, home, queue } = request.into_inner();
         let attempt = id.ok_or(NodeError::Invalid("attempt"))?;
         let record = self.router.record_at_home(attempt.application_id, &home).await?;
-        Ok(Response::new(view::follow(self.router.clone(), attempt, record, self.changes.clone()).map(Ok).boxed()))
+        Ok(Response::new(
+            view::follow(self.router.clone(), attempt, queue, record, self.changes.clone()).map(Ok).boxed(),
+        ))
     }
 
     async fn survey(&self, request: Request<SurveyRequest>) -> Result<Response<SurveyReply>, Status> {
@@ -103,6 +109,10 @@ impl Node for Nodes {
 
     async fn open(&self, request: Request<OpenRequest>) -> Result<Response<OpenReply>, Status> {
         Ok(Response::new(self.router.open_secondary(request.into_inner()).await?))
+    }
+
+    async fn meter(&self, request: Request<MeterRequest>) -> Result<Response<MeterReply>, Status> {
+        Ok(Response::new(self.meters.take(&self.router.federation(), request.into_inner())?))
     }
 
     async fn publish(&self, request: Request<PublishRequest>) -> Result<Response<PublishReply>, Status> {

@@ -141,7 +141,9 @@ impl Router {
         let record = self.change_as(master, |record| {
             let touched = 1 + record.secondaries.values().filter(|secondary| !secondary.ended).count();
             let within_limit = span.max_subclusters.is_none_or(|most| touched < most);
-            if record.ended.is_none() && (record.secondaries.contains_key(id) || (allowed && within_limit)) {
+            let is_kept = federation.is_kept_for_restart(record, id);
+            if record.ended.is_none() && (record.secondaries.contains_key(id) || (allowed && within_limit && !is_kept))
+            {
                 record.secondaries.entry(id.clone()).or_default().opened_ms = now_ms();
             }
         });

@@ -20,8 +20,7 @@ const RECORD_POLL: Duration = Duration::from_secs(30);
 
 impl Federation {
     pub(super) fn span_of(&self, record: &AppRecord) -> SpanSettings {
-        let queue = record.placement.as_ref().map_or(&record.job.queue, |placement| &placement.queue);
-        self.policy.settings_in(queue, &record.job).span
+        self.policy.settings_in(record.queue(), &record.job).span
     }
 
     pub(super) fn span_weight(&self, span: &SpanSettings, id: &SubclusterId) -> f64 {
@@ -43,10 +42,14 @@ impl Federation {
         }
     }
 
-    fn view_for(&self, attempt: ApplicationAttemptId, record: &AppRecord) -> View {
+    fn view_for(&self, attempt: ApplicationAttemptId, queue_at_home: &str, record: &AppRecord) -> View {
         let span = self.span_of(record);
         let subclusters = self.upstreams.iter().map(|upstream| Subcluster {
-            weight: self.span_weight(&span, &upstream.id),
+            weight: if self.is_kept_for_restart(record, &upstream.id) {
+                0.0
+            } else {
+                self.span_weight(&span, &upstream.id)
+            },
             has_secondary: record.secondaries.get(&upstream.id).is_some_and(|secondary| secondary.token.is_some()),
             queue: queue_there(record, &span, &upstream.id),
             ..self.describe(upstream)
@@ -65,6 +68,7 @@ impl Federation {
             subclusters: subclusters.collect(),
             keep_containers: record.keep_containers,
             superseded: record.attempt > attempt.attempt_id,
+            metering: self.metering(record, queue_at_home),
         }
     }
 }
@@ -80,6 +84,7 @@ pub(super) fn queue_there(record: &AppRecord, span: &SpanSettings, id: &Subclust
 struct Follower {
     router: Arc<Router>,
     attempt: ApplicationAttemptId,
+    queue_at_home: String,
     record: AppRecord,
     changes: watch::Receiver<()>,
     read_again_at: Instant,
@@ -89,11 +94,12 @@ struct Follower {
 pub(super) fn follow(
     router: Arc<Router>,
     attempt: ApplicationAttemptId,
+    queue_at_home: String,
     record: AppRecord,
     changes: watch::Receiver<()>,
 ) -> impl Stream<Item = View> {
     let read_again_at = Instant::now() + RECORD_POLL.mul_f64(rand::random_range(0.5..1.0));
-    let follower = Follower { router, attempt, record, changes, read_again_at, sent: None };
+    let follower = Follower { router, attempt, queue_at_home, record, changes, read_again_at, sent: None };
     futures::stream::unfold(follower, async |mut follower| Some((follower.next().await?, follower)))
 }
 
@@ -101,7 +107,7 @@ impl Follower {
     async fn next(&mut self) -> Option<View> {
         loop {
             self.changes.mark_unchanged();
-            let view = self.router.federation().view_for(self.attempt, &self.record);
+            let view = self.router.federation().view_for(self.attempt, &self.queue_at_home, &self.record);
             if self.sent.as_ref() != Some(&view) {
                 return Some(self.sent.insert(view).clone());
             }
@@ -124,13 +130,13 @@ impl Follower {
 }
 
 impl Router {
-    /// Wakes the watches when members, their health or the policy change, but not for a change of load.
+    /// Wakes the watches when members, their health, the policy or rationing change, but not for a change of load.
     pub(super) async fn announce_changes(&self, changed: watch::Sender<()>) {
         let mut last = None;
         loop {
             let federation = self.federation();
             let members: Vec<_> = federation.upstreams.iter().map(|upstream| federation.describe(upstream)).collect();
-            let now = Some((members, federation.view.policy.clone()));
+            let now = Some((members, federation.view.policy.clone(), federation.view.guidance.rationing));
             if now != last {
                 last = now;
                 changed.send_replace(());
@@ -167,6 +173,6 @@ fn room(snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> Resources {
     room
 }
 
-fn amount(resources: &Resources) -> Amount {
+pub(super) fn amount(resources: &Resources) -> Amount {
     Amount { of: resources.iter().map(|(name, amount)| (name.to_owned(), amount)).collect() }
 }

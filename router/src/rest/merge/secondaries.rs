@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use plait_proto::SECONDARY_TAG;
+use plait_proto::{SECONDARY_TAG, STRAY_COPY};
 
 use super::rule::scale;
 use super::tables::{APP, USAGE_SHARES};
@@ -17,6 +17,10 @@ type Entry<'a> = (Element<'a>, f64);
 pub(in crate::rest) fn is_secondary(app: &Element) -> bool {
     app.may_contain(SECONDARY_TAG)
         && app.text_at("applicationTags").is_some_and(|tags| tags.split(',').any(|tag| tag == SECONDARY_TAG))
+}
+
+fn is_stray(app: &Element) -> bool {
+    app.may_contain(STRAY_COPY) && app.text_at("diagnostics").is_some_and(|text| text.contains(STRAY_COPY))
 }
 
 /// One application, from its home's answer and then its secondaries'.
@@ -60,6 +64,7 @@ impl<'a> Rows<'a> {
             for app in apps {
                 match is_secondary(&app) {
                     true => secondaries.entry(app.text_at("id")).or_default().push((app, list.size)),
+                    false if is_stray(&app) => {}
                     false => homes.push((app, list.size)),
                 }
             }

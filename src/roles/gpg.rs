@@ -1,0 +1,47 @@
+//! `plait gpg`.
+
+use std::time::Duration;
+
+use plait_gpg::Config;
+use plait_store::Store;
+
+use super::{Process, Services, SharedStore};
+use crate::settings;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Take no lease and change nothing, but log what would be done
+    #[arg(long, env = "PLAIT_DRY_RUN")]
+    dry_run: bool,
+    #[command(flatten)]
+    generator: GeneratorSettings,
+    #[command(flatten)]
+    store: SharedStore,
+    #[command(flatten)]
+    pub process: Process,
+}
+
+impl Args {
+    pub(crate) async fn start(self, services: &mut Services) -> anyhow::Result<()> {
+        start(Config { dry_run: self.dry_run, ..self.generator.config() }, self.store.open().await?, services).await
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct GeneratorSettings {
+    /// How long a sub-cluster must be silent before its jobs with on_lost = "resubmit" start elsewhere [default: 10m]
+    #[arg(long, env = "PLAIT_LOST_AFTER", value_name = "TIME", value_parser = settings::duration)]
+    lost_after: Option<Duration>,
+}
+
+impl GeneratorSettings {
+    pub(super) fn config(&self) -> Config {
+        let defaults = Config::default();
+        Config { lost_after: self.lost_after.unwrap_or(defaults.lost_after), ..defaults }
+    }
+}
+
+pub(super) async fn start(config: Config, store: Store, services: &mut Services) -> anyhow::Result<()> {
+    services.add(plait_gpg::start(config, store, services.token()).await?.stopped());
+    Ok(())
+}
