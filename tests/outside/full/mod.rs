@@ -5,4 +5,5 @@ mod lab;
 mod operator;
 mod records;
 mod schedulers;
+mod spark;
 mod yarn_commands;
