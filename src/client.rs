@@ -1,9 +1,13 @@
 //! How a client command finds the Routers.
 
-use anyhow::{Context, ensure};
-use plait_proto::control::{Link, Secret};
+use std::sync::Arc;
 
-use crate::settings::{self, Ports, host_of};
+use anyhow::{Context, bail, ensure};
+use plait_ipc::{Endpoints, Identity, Initiator, Protection, Security, kerberos::Login};
+use plait_proto::control::{Link, Privacy, Proof, Secret};
+use plait_proto::login_name;
+
+use crate::settings::{self, Authorities, Ports, host_of};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Finding the federation")]
@@ -13,6 +17,11 @@ pub(crate) struct ClientArgs {
     pub router: Vec<String>,
     #[arg(long, env = "PLAIT_OPERATOR_SECRET", hide = true, value_parser = settings::secret)]
     pub operator_secret: Option<Secret>,
+    /// The Routers' Kerberos principal, such as plait/_HOST@EXAMPLE.COM. With it, your ticket from kinit is used
+    #[arg(long, env = "PLAIT_ROUTER_PRINCIPAL", value_name = "NAME")]
+    pub router_principal: Option<String>,
+    #[command(flatten)]
+    pub authorities: Authorities,
     /// Print JSON
     #[arg(long, help_heading = None)]
     pub json: bool,
@@ -24,10 +33,34 @@ impl ClientArgs {
     /// The way to the operator's API.
     pub(crate) fn link(&self) -> anyhow::Result<Link> {
         let routers = self.routers()?;
-        let secret = self.operator_secret.as_ref();
-        let secret = secret
-            .context("no operator's secret: set PLAIT_OPERATOR_SECRET, or operator_secret in the --config file")?;
-        Ok(Link::new(routers, secret)?)
+        let proof: Arc<dyn Proof> = match (&self.operator_secret, self.kerberos()) {
+            (Some(secret), _) => Arc::new(secret.clone()),
+            (None, Some(kerberos)) => Arc::new(kerberos?),
+            (None, None) => bail!(
+                "no operator's secret: set PLAIT_OPERATOR_SECRET, or operator_secret in the --config file, \
+                 or pass --router-principal to use your Kerberos ticket"
+            ),
+        };
+        let privacy = Privacy { trust: self.authorities.trust()?, required: self.router_principal.is_some() };
+        Ok(Link::with(routers, proof, &privacy)?)
+    }
+
+    /// A client of the Routers' YARN port, as whoever runs this.
+    pub(crate) fn yarn(&self) -> anyhow::Result<plait_job::Client> {
+        let addresses = self.addresses(self.ports.client_port)?;
+        let Some(kerberos) = self.kerberos() else {
+            let user = std::env::var("HADOOP_USER_NAME").unwrap_or_else(|_| login_name());
+            return Ok(plait_job::Client::new(addresses, &user));
+        };
+        // Kerberos signs the server's list of levels, so the strongest on it cannot be talked down.
+        let security = Security { protection: Protection::ALL.into_iter().rev().collect(), kerberos: Some(kerberos?) };
+        Ok(plait_job::Client::signed_in(Endpoints::new(addresses).with_security(security), Identity::Own))
+    }
+
+    fn kerberos(&self) -> Option<anyhow::Result<Initiator>> {
+        let server = self.router_principal.clone()?;
+        let login = Login::from_ticket_cache().context("the federation needs Kerberos: run kinit");
+        Some(login.map(|login| Initiator { login: Arc::new(login), server }))
     }
 
     /// Each Router's `host:port` for one of its [`Ports`].

@@ -40,5 +40,5 @@ async fn show(folder: &Path, services: &mut Services, interrupt: &CancellationTo
     std::fs::create_dir(&meeting)?;
     let job = Job::new(["sh", "-c", MEET, &meeting.to_string_lossy()], run::this_program()?);
     let job = Job { name: "demo".to_owned(), tasks: TASKS, retries: 0, ..job };
-    run::execute(&job, &client.addresses(client.ports.client_port)?, Some(client.link()?), interrupt).await
+    run::execute(&job, client.yarn()?, Some(client.link()?), interrupt).await
 }

@@ -58,6 +58,11 @@ enum Command {
     /// See, try and change the policy that says where jobs run
     #[command(subcommand)]
     Policy(Box<operator::policy::Command>),
+    /// Replace the operator's secret and the nodes', with no outage
+    #[command(subcommand)]
+    Secret(operator::secret::Command),
+    /// Show who changed what, newest first
+    Audit(operator::audit::Args),
     /// Print the Hadoop settings that clients and nodes need
     #[command(subcommand)]
     Site(site::Command),
@@ -86,6 +91,8 @@ impl Command {
             Self::Status(args) => args.run().await?,
             Self::Subcluster(command) => command.run().await?,
             Self::Policy(command) => command.run().await?,
+            Self::Secret(command) => command.run().await?,
+            Self::Audit(args) => args.run().await?,
             Self::Demo => return demo::run().await,
             Self::Run(args) => return run::run(args).await,
             Self::JobMaster(args) => plait_job::run_master(&args.spec).await?,

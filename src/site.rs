@@ -96,9 +96,21 @@ impl Fleet {
             Property::new("yarn.resourcemanager.ha.enabled", "true"),
             Property::new("yarn.resourcemanager.ha.rm-ids", ids.join(",")),
         ];
-        for (name, port) in
-            [("address", ports.client_port), ("admin.address", ports.admin_port), ("webapp.address", ports.web_port)]
-        {
+        let mut addresses = vec![
+            ("address", ports.client_port),
+            ("admin.address", ports.admin_port),
+            ("webapp.address", ports.web_port),
+        ];
+        if self.client.authorities.tls_ca.is_some() || self.client.router.iter().any(|it| it.starts_with("https:")) {
+            properties.push(Property::new("yarn.http.policy", "HTTPS_ONLY"));
+            addresses.push(("webapp.https.address", ports.web_port));
+        }
+        if let Some(principal) = &self.client.router_principal {
+            // The principal itself stays the RMs', because jobs name it as the renewer of their HDFS tokens.
+            let pattern = principal.replace("_HOST", "*") + if principal.contains('@') { "" } else { "@*" };
+            properties.push(Property::new("yarn.resourcemanager.principal.pattern", pattern));
+        }
+        for (name, port) in addresses {
             let key = |id| format!("yarn.resourcemanager.{name}.{id}");
             properties.extend(self.routers(port)?.into_iter().map(|(id, address)| Property::new(key(id), address)));
         }
@@ -135,7 +147,10 @@ impl Fleet {
         let schedulers = home.rms.iter().map(|rm| rm.scheduler.as_str()).collect::<Vec<_>>().join(",");
         let (home, router) = (format!("{}={schedulers}", home.id), self.client.router.clone());
         let (bind, proxy_port) = (self.proxy.ip_to_bind().to_string(), self.proxy.port);
-        Some(toml::toml! { home = [home] router = router bind = bind proxy_port = proxy_port }.to_string())
+        let mut settings = toml::toml! { home = [home] router = router bind = bind proxy_port = proxy_port };
+        let authorities = self.client.authorities.tls_ca.as_ref();
+        settings.extend(authorities.map(|file| ("tls_ca".to_owned(), file.display().to_string().into())));
+        Some(settings.to_string())
     }
 }
 

@@ -17,8 +17,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use plait_policy::SubclusterId;
-use plait_proto::control::{Link, LinkError, Secret};
+use plait_proto::control::{Link, LinkError, Privacy, Proof};
 use plait_proto::site::RmAddress;
+use plait_proto::tls::Trust;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -36,7 +37,10 @@ pub struct Config {
     pub homes: Vec<Home>,
     /// The Routers' control ports.
     pub routers: Vec<String>,
-    pub node_secret: Secret,
+    /// It is asked at each call, so it may follow a rotation.
+    pub node_secret: Arc<dyn Proof>,
+    /// Who vouches for the Routers.
+    pub trust: Trust,
     /// It holds tokens, and is made readable by this user alone.
     pub state_dir: PathBuf,
     pub settings: Settings,
@@ -96,7 +100,9 @@ pub async fn start(config: Config, stop: CancellationToken) -> Result<Handle, St
         return Err(StartError::OwnAddress(home.id.clone(), address));
     }
 
-    let routers = Routers::new(Link::new(&config.routers, &config.node_secret)?);
+    let required = config.homes.iter().flat_map(|home| &home.rms).any(|rm| rm.security.kerberos.is_some());
+    let privacy = Privacy { trust: config.trust, required };
+    let routers = Routers::new(Link::with(&config.routers, config.node_secret, &privacy)?);
     let unusable = |cause| StartError::State { dir: config.state_dir.clone(), cause };
     let (records, lock) = Records::open(&config.state_dir).await.map_err(unusable)?;
     let proxy = Arc::new(Proxy::new(config.homes, routers, records, config.settings, stop.clone()));

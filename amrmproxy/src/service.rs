@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dashmap::DashMap;
-use plait_ipc::{Endpoints, Exception, Request, Service, TokenGrant, class};
+use plait_ipc::{Admission, Endpoints, Exception, Protection, Request, Security, Service, TokenGrant, class};
 use plait_policy::SubclusterId;
 use plait_proto::protocol;
 use plait_proto::yarn::{AmrmTokenIdentifier, ApplicationAttemptId};
@@ -68,11 +68,13 @@ impl Proxy {
 
     /// A sub-cluster that is a home here goes by the configuration, and any other by what the Routers said.
     pub(crate) fn endpoints(&self, subcluster: &SubclusterId, schedulers: &[String]) -> Endpoints {
-        let addresses = match self.homes.iter().find(|home| home.id == *subcluster) {
-            Some(home) => home.rms.iter().map(|rm| rm.scheduler.clone()).collect(),
-            None => schedulers.to_vec(),
+        let (addresses, protection) = match self.homes.iter().find(|home| home.id == *subcluster) {
+            Some(home) => (home.rms.iter().map(|rm| rm.scheduler.clone()).collect(), protection_for([home])),
+            // The AM reaches that cluster's nodes with its home's settings, so the two must have a level in common.
+            None => (schedulers.to_vec(), protection_for(&*self.homes)),
         };
-        self.endpoints.entry(addresses.clone()).or_insert_with(|| Endpoints::new(addresses)).clone()
+        let connect = |addresses| Endpoints::new(addresses).with_security(Security::for_tokens(protection));
+        self.endpoints.entry(addresses.clone()).or_insert_with(|| connect(addresses)).clone()
     }
 
     /// Starts each stored session, and returns the files of those that it could not.
@@ -131,8 +133,8 @@ impl Service for Scheduler {
         protocol::SCHEDULER
     }
 
-    fn accepts_simple(&self) -> bool {
-        false
+    fn admission(&self) -> Admission {
+        Admission { simple: false, protection: protection_for(&*self.0.homes), ..Admission::default() }
     }
 
     async fn check_token(&self, identifier: Bytes) -> Result<TokenGrant, Exception> {
@@ -171,6 +173,10 @@ impl Service for Scheduler {
         }
         Err(Exception::new(class::STANDBY, "The AMRMProxy is stopping."))
     }
+}
+
+fn protection_for<'a>(homes: impl IntoIterator<Item = &'a Home>) -> Vec<Protection> {
+    Protection::for_all(homes.into_iter().flat_map(|home| &home.rms).map(|rm| &rm.security))
 }
 
 fn attempt_of(identifier: &[u8]) -> Result<ApplicationAttemptId, Exception> {

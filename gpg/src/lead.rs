@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use plait_ipc::Keyring;
 use plait_policy::Policy;
 use plait_store::{GENERATOR_LEASE, Lease, PolicyVersion, Store, StoreError, Watch};
 use tokio::sync::Mutex;
@@ -28,6 +29,7 @@ pub struct Config {
     pub clean_every: Duration,
     /// How long a record stays after its application has ended, at least. Old records are looked for this often.
     pub record_grace: Duration,
+    pub keyring: Keyring,
 }
 
 impl Default for Config {
@@ -38,6 +40,7 @@ impl Default for Config {
             lost_after: Duration::from_mins(10),
             clean_every: Duration::from_secs(30),
             record_grace: Duration::from_mins(10),
+            keyring: Keyring::default(),
         }
     }
 }
@@ -118,7 +121,14 @@ pub(crate) struct Term {
 
 impl Term {
     fn new(config: Config, store: Store, watch: Watch, lease: Option<Lease>) -> Self {
-        Self { config, rms: Rms::new(watch.clone()), store, watch, lease, policy: Mutex::default() }
+        Self {
+            rms: Rms::new(watch.clone(), config.keyring.clone()),
+            config,
+            store,
+            watch,
+            lease,
+            policy: Mutex::default(),
+        }
     }
 
     async fn work(&self) {

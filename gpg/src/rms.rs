@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use plait_ipc::{CallError, Client, Endpoints, Identity, class};
+use plait_ipc::{CallError, Client, Endpoints, Identity, Keyring, class};
 use plait_policy::SubclusterId;
 use plait_proto::site::RmAddress;
 use plait_proto::yarn::{
     ApplicationId, ApplicationReport, GetApplicationReportRequest, GetApplicationsRequest, GetClusterMetricsRequest,
     KillApplicationRequest, YarnApplicationState,
 };
-use plait_proto::{Call, login_name, protocol};
+use plait_proto::{Call, protocol};
 use plait_store::Watch;
 
 const QUICK: Duration = Duration::from_secs(5);
@@ -20,6 +20,7 @@ const SLOW: Duration = Duration::from_secs(30);
 
 pub(crate) struct Rms {
     watch: Watch,
+    keyring: Keyring,
     clients: Mutex<HashMap<SubclusterId, Reach>>,
 }
 
@@ -40,8 +41,8 @@ pub(crate) enum Testimony {
 }
 
 impl Rms {
-    pub(crate) fn new(watch: Watch) -> Self {
-        Self { watch, clients: Mutex::default() }
+    pub(crate) fn new(watch: Watch, keyring: Keyring) -> Self {
+        Self { watch, keyring, clients: Mutex::default() }
     }
 
     /// A refusal is an answer too.
@@ -91,8 +92,8 @@ impl Rms {
         clients.retain(|id, reach| view.members.get(id).is_some_and(|member| member.rms == reach.addresses));
         let member = view.members.get(id).ok_or_else(|| CallError::NotSent("it has left the federation".into()))?;
         let reach = clients.entry(id.clone()).or_insert_with(|| {
-            let endpoints = Endpoints::new(member.rms.iter().map(|rm| &rm.client));
-            let client = Client::new(endpoints.clone(), protocol::CLIENT, Identity::user(login_name()));
+            let endpoints = self.keyring.endpoints(&member.rms, |rm| &rm.client);
+            let client = Client::new(endpoints.clone(), protocol::CLIENT, Identity::Own);
             Reach { addresses: member.rms.clone(), endpoints, client }
         });
         Ok(reach.clone())

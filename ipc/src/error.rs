@@ -10,6 +10,7 @@ pub mod class {
     pub const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
     pub const SASL: &str = "javax.security.sasl.SaslException";
     pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
+    pub const AUTHORIZATION: &str = "org.apache.hadoop.security.authorize.AuthorizationException";
     pub const INVALID_TOKEN: &str = "org.apache.hadoop.security.token.SecretManager$InvalidToken";
     pub const YARN: &str = "org.apache.hadoop.yarn.exceptions.YarnException";
     pub const APPLICATION_NOT_FOUND: &str = "org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException";

@@ -33,6 +33,11 @@ impl Fatal {
         Self { code: RpcErrorCode::FatalInvalidRpcHeader, exception: Exception::new(class::RPC_SERVER, message) }
     }
 
+    /// A stock client takes this for a reason to try again, here or at another server.
+    pub(crate) fn busy(message: &str) -> Self {
+        Self { code: RpcErrorCode::FatalUnknown, exception: Exception::new(class::IO, message) }
+    }
+
     pub(crate) fn unauthorized(class: &str, message: impl Into<String>) -> Self {
         Exception::new(class, message).into()
     }

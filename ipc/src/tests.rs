@@ -1,5 +1,6 @@
 //! The client and the server over real sockets. Stock Hadoop judges both in the end-to-end tests.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -21,6 +22,7 @@ struct Echo {
     tokens_only: bool,
     standby: bool,
     release: Notify,
+    counted: AtomicUsize,
 }
 
 impl Service for Echo {
@@ -28,12 +30,8 @@ impl Service for Echo {
         protocol::CLIENT
     }
 
-    fn accepts_simple(&self) -> bool {
-        !self.tokens_only
-    }
-
-    fn security(&self) -> &Security {
-        &self.security
+    fn admission(&self) -> Admission {
+        Admission { simple: !self.tokens_only, protection: self.security.protection.clone(), ..Admission::default() }
     }
 
     async fn check_token(&self, identifier: Bytes) -> Result<TokenGrant, Exception> {
@@ -47,6 +45,7 @@ impl Service for Echo {
         match request.method.as_str() {
             _ if self.standby => Err(Exception::new(class::STANDBY, "on standby")),
             "echo" => Ok(request.body),
+            "count" => Ok((self.counted.fetch_add(1, SeqCst) + 1).to_string().into()),
             "who" => Ok(format!("{} {:?}", request.caller.user, request.caller.real_user).into()),
             "wait" => {
                 self.release.notified().await;
@@ -74,7 +73,7 @@ fn alice(addresses: &[SocketAddr]) -> Client {
 
 fn holder(address: SocketAddr, identifier: &'static str, password: &'static str, level: Protection) -> Client {
     let token = Token { identifier: identifier.into(), password: password.into(), ..Default::default() };
-    let endpoints = Endpoints::new([address]).with_security(Security { protection: vec![level] });
+    let endpoints = Endpoints::new([address]).with_security(Security { protection: vec![level], kerberos: None });
     Client::new(endpoints, protocol::CLIENT, Identity::Token(token))
 }
 
@@ -113,10 +112,42 @@ async fn the_server_sees_the_callers_names_as_given() {
 async fn a_token_signs_in_at_every_level_of_protection() {
     for level in [Protection::Authentication, Protection::Integrity, Protection::Privacy] {
         let (address, _echo, _stop) =
-            start(Echo { security: Security { protection: vec![level] }, ..Echo::default() }).await;
+            start(Echo { security: Security { protection: vec![level], kerberos: None }, ..Echo::default() }).await;
         let client = holder(address, "known", "right", level);
         assert_eq!(ask(&client, "who", "").await.unwrap(), "holder None");
         assert!(ask(&client, "echo", vec![7; 70_000]).await.unwrap() == vec![7; 70_000]);
+    }
+}
+
+#[tokio::test]
+async fn a_wrapped_frame_that_is_sent_twice_runs_once_and_ends_the_connection() {
+    for level in [Protection::Integrity, Protection::Privacy] {
+        let (address, _echo, _stop) =
+            start(Echo { security: Security::for_tokens(vec![level]), ..Echo::default() }).await;
+        let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = holder(relay.local_addr().unwrap(), "known", "right", level);
+        let repeat_fourth_frame = async {
+            let (mut near, mut far) = (relay.accept().await.unwrap().0, TcpStream::connect(address).await.unwrap());
+            let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (near.split(), far.split());
+            let requests = async {
+                tokio::io::copy(&mut (&mut from_client).take(7), &mut to_server).await.unwrap();
+                // Two steps of SASL, the context with the first call, and the second call.
+                for times in [1, 1, 1, 2] {
+                    let length = from_client.read_u32().await.unwrap();
+                    let mut frame = vec![0; length as usize];
+                    from_client.read_exact(&mut frame).await.unwrap();
+                    to_server.write_all(&[&length.to_be_bytes(), &frame[..]].concat().repeat(times)).await.unwrap();
+                }
+            };
+            tokio::join!(requests, tokio::io::copy(&mut from_server, &mut to_client))
+        };
+        let calls = async {
+            assert_eq!(ask(&client, "count", "").await.unwrap(), "1");
+            assert_eq!(ask(&client, "count", "").await.unwrap(), "2");
+        };
+        // The relay ends only when the server hangs up.
+        tokio::time::timeout(PATIENCE, async { tokio::join!(calls, repeat_fourth_frame).1.1.unwrap() }).await.unwrap();
+        assert_eq!(ask(&holder(address, "known", "right", level), "count", "").await.unwrap(), "3");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tokens, and the credentials file in which Hadoop hands them to a container.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::{Buf, BufMut, Bytes};
 use hmac::{Hmac, KeyInit, Mac};
 use plait_proto::yarn::{self, Token};
@@ -9,6 +10,7 @@ use sha1::Sha1;
 pub const AM_RM_KIND: &str = "YARN_AM_RM_TOKEN";
 pub const NM_KIND: &str = "NMToken";
 pub const CONTAINER_KIND: &str = "ContainerToken";
+pub const DELEGATION_KIND: &str = "RM_DELEGATION_TOKEN";
 
 const MAGIC: &[u8] = b"HDTS";
 const WRITABLE_FORMAT: u8 = 0;
@@ -24,6 +26,22 @@ pub fn sign(key: &[u8], identifier: &[u8]) -> Bytes {
 pub fn issue(key: &[u8], kind: &str, identifier: &impl Message) -> Token {
     let identifier = Bytes::from(identifier.encode_to_vec());
     Token { password: sign(key, &identifier), identifier, kind: kind.to_owned(), service: String::new() }
+}
+
+/// A token as Hadoop writes it in URLs, headers and REST bodies.
+pub fn to_text(token: &Token) -> String {
+    let mut bytes = Vec::new();
+    put_token(&mut bytes, token);
+    BASE64_URL_SAFE_NO_PAD.encode(bytes)
+}
+
+pub fn from_text(text: &str) -> Option<Token> {
+    Reader(&BASE64_URL_SAFE_NO_PAD.decode(text.trim().trim_end_matches('=')).ok()?).token()
+}
+
+/// Stands for a secret, and does not give it away.
+pub fn fingerprint(secret: &[u8]) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(sign(b"plait fingerprint", secret))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -63,11 +81,8 @@ impl Credentials {
         let mut file = [MAGIC, &[WRITABLE_FORMAT]].concat();
         put_count(&mut file, self.tokens.len());
         for (alias, token) in &self.tokens {
-            for item in
-                [alias.as_bytes(), &token.identifier, &token.password, token.kind.as_bytes(), token.service.as_bytes()]
-            {
-                put_item(&mut file, item);
-            }
+            put_item(&mut file, alias.as_bytes());
+            put_token(&mut file, token);
         }
         put_count(&mut file, self.secrets.len());
         for (alias, secret) in &self.secrets {
@@ -95,6 +110,12 @@ fn put_count(file: &mut Vec<u8>, count: usize) {
 fn put_item(file: &mut Vec<u8>, item: &[u8]) {
     put_count(file, item.len());
     file.extend_from_slice(item);
+}
+
+fn put_token(file: &mut Vec<u8>, token: &Token) {
+    for item in [&token.identifier[..], &token.password, token.kind.as_bytes(), token.service.as_bytes()] {
+        put_item(file, item);
+    }
 }
 
 struct Reader<'a>(&'a [u8]);

@@ -15,6 +15,7 @@ use tokio::{
 };
 
 use crate::{
+    Budget, Charge,
     frame::{self, Fatal, Side},
     sasl::Layer,
 };
@@ -43,6 +44,8 @@ pub(crate) struct Transport {
     stream: TcpStream,
     side: Side,
     pub frame_limit: usize,
+    /// A server pays for the room that a large frame takes.
+    pub charge: Option<Charge>,
     received: BytesMut,
     read_size: usize,
     /// Frames to send. Append to it, then flush.
@@ -65,6 +68,7 @@ impl Transport {
             stream,
             side,
             frame_limit: SIGN_IN_FRAME_LIMIT,
+            charge: None,
             received: BytesMut::new(),
             read_size: SMALLEST_READ,
             outbox: Vec::new(),
@@ -113,10 +117,35 @@ impl Transport {
     pub(crate) fn poll_frame(&mut self, context: &mut Context<'_>) -> Poll<Result<Bytes, Broken>> {
         loop {
             if let Some(frame) = self.buffered_frame()? {
-                return Poll::Ready(Ok(frame));
+                return Poll::Ready(Ok(self.settle(frame)));
             }
+            self.pay_for_partial_frame()?;
             ready!(self.poll_receive(context))?;
         }
+    }
+
+    fn pay_for_partial_frame(&mut self) -> Result<(), Broken> {
+        let Some(charge) = &mut self.charge else { return Ok(()) };
+        let buffers = || self.wrapping.iter().map(|wrapping| &wrapping.unwrapped).chain([&self.received]);
+        if buffers().map(BytesMut::len).sum::<usize>() <= Budget::FREE_BYTES
+            || charge.raise_to(buffers().map(BytesMut::capacity).sum())
+        {
+            return Ok(());
+        }
+        Err(Fatal::busy("Too many large requests are arriving at once; try again").into())
+    }
+
+    fn settle(&mut self, frame: Bytes) -> Bytes {
+        match &mut self.charge {
+            Some(charge) if !charge.is_empty() => charge.attach(frame),
+            _ => frame,
+        }
+    }
+
+    /// Frees what was read, for a connection that is closing.
+    pub(crate) fn forget_input(&mut self) {
+        (self.received, self.charge) = (BytesMut::new(), None);
+        self.wrapping.iter_mut().for_each(|wrapping| wrapping.unwrapped = BytesMut::new());
     }
 
     fn buffered_frame(&mut self) -> Result<Option<Bytes>, Fatal> {

@@ -23,8 +23,11 @@ pub struct Client {
 impl Client {
     /// Takes `host:port` addresses, and the name of the user to call as.
     pub fn new(addresses: impl IntoIterator<Item = impl ToString>, user: &str) -> Self {
-        let ipc = plait_ipc::Client::new(Endpoints::new(addresses), protocol::CLIENT, Identity::user(user));
-        Self { ipc, patience: STOCK_PATIENCE }
+        Self::signed_in(Endpoints::new(addresses), Identity::user(user))
+    }
+
+    pub fn signed_in(endpoints: Endpoints, identity: Identity) -> Self {
+        Self { ipc: plait_ipc::Client::new(endpoints, protocol::CLIENT, identity), patience: STOCK_PATIENCE }
     }
 
     /// The same client, but it gives up on a call after `patience` rather than 15 minutes.

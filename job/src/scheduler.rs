@@ -25,7 +25,11 @@ pub struct Scheduler {
 impl Scheduler {
     /// Takes `host:port` addresses, and the attempt's AMRMToken.
     pub fn new(addresses: impl IntoIterator<Item = impl ToString>, token: Token) -> Self {
-        let ipc = signed_in(Endpoints::new(addresses), token);
+        Self::at(Endpoints::new(addresses), token)
+    }
+
+    pub(crate) fn at(endpoints: Endpoints, token: Token) -> Self {
+        let ipc = signed_in(endpoints, token);
         Self { ipc, patience: STOCK_PATIENCE, registration: Default::default(), response_id: 0 }
     }
 

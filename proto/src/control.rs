@@ -15,8 +15,10 @@ use tonic::{
     Code, Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::Endpoint,
+    transport::{ClientTlsConfig, Endpoint},
 };
+
+use crate::tls::Trust;
 
 pub mod node {
     tonic::include_proto!("plait.node");
@@ -40,6 +42,10 @@ impl Secret {
         Self(text.into())
     }
 
+    pub fn random() -> Self {
+        Self(format!("{:032x}", rand::random::<u128>()))
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -61,21 +67,51 @@ pub enum LinkError {
     NoRouter,
     #[error("{0:?} is not a Router's address, such as router1:8051")]
     BadAddress(String),
-    #[error("the secret holds a character that is not printable ASCII")]
-    BadSecret,
+    #[error(
+        "{0} is another machine, and a secure federation sends no secret in the clear: pass --tls-ca, or use https"
+    )]
+    NeedsTls(String),
 }
 
 /// A channel to one Router that signs each call. Pass it to a generated client's `new`.
 pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
 
+/// How a caller proves who it is.
+pub trait Proof: fmt::Debug + Send + Sync + 'static {
+    /// The `authorization` header of one call to that host, or why there is none.
+    fn header(&self, host: &str) -> Result<String, String>;
+}
+
+impl Proof for Secret {
+    fn header(&self, _: &str) -> Result<String, String> {
+        Ok(format!("Bearer {}", self.expose()))
+    }
+}
+
 #[derive(Clone)]
-pub struct Bearer(AsciiMetadataValue);
+pub struct Bearer {
+    proof: Arc<dyn Proof>,
+    host: Arc<str>,
+}
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
+        let unfit = |_| Status::unauthenticated("the secret holds a character that is not printable ASCII");
+        let mut header: AsciiMetadataValue =
+            self.proof.header(&self.host).map_err(Status::unauthenticated)?.parse().map_err(unfit)?;
+        header.set_sensitive(true);
+        request.metadata_mut().insert("authorization", header);
         Ok(request)
     }
+}
+
+/// When a [`Link`] uses TLS.
+#[derive(Debug, Clone, Default)]
+pub struct Privacy {
+    /// With named authorities, an address that has no scheme means `https`.
+    pub trust: Trust,
+    /// Refuses plain HTTP to another machine.
+    pub required: bool,
 }
 
 /// The way to a fleet of Routers. It connects lazily, and keeps to one Router while that one answers.
@@ -88,12 +124,17 @@ pub struct Link {
 impl Link {
     /// Takes `host`, `host:port` or a URL for each Router. It must be called inside a runtime.
     pub fn new(routers: &[String], secret: &Secret) -> Result<Self, LinkError> {
-        let mut header: AsciiMetadataValue =
-            format!("Bearer {}", secret.expose()).parse().map_err(|_| LinkError::BadSecret)?;
-        header.set_sensitive(true);
+        Self::with(routers, Arc::new(secret.clone()), &Privacy::default())
+    }
+
+    pub fn with(routers: &[String], proof: Arc<dyn Proof>, privacy: &Privacy) -> Result<Self, LinkError> {
         let connect = |address: &String| {
-            let channel = endpoint(address).ok_or_else(|| LinkError::BadAddress(address.clone()))?.connect_lazy();
-            Ok((address.clone(), InterceptedService::new(channel, Bearer(header.clone()))))
+            let endpoint = endpoint(address, &privacy.trust).ok_or_else(|| LinkError::BadAddress(address.clone()))?;
+            let bearer = Bearer { proof: proof.clone(), host: endpoint.uri().host().unwrap_or_default().into() };
+            if privacy.required && !is_tls(&endpoint) && !is_on_this_machine(&bearer.host) {
+                return Err(LinkError::NeedsTls(address.clone()));
+            }
+            Ok((address.clone(), InterceptedService::new(endpoint.connect_lazy(), bearer)))
         };
         let routers = routers.iter().map(connect).collect::<Result<Arc<[_]>, _>>()?;
         if routers.is_empty() {
@@ -128,13 +169,28 @@ impl Link {
     }
 }
 
-fn endpoint(address: &str) -> Option<Endpoint> {
+fn is_tls(endpoint: &Endpoint) -> bool {
+    endpoint.uri().scheme_str() == Some("https")
+}
+
+/// Only an address of this machine can be bound.
+fn is_on_this_machine(host: &str) -> bool {
+    std::net::UdpSocket::bind(format!("{host}:0")).is_ok()
+}
+
+fn endpoint(address: &str, trust: &Trust) -> Option<Endpoint> {
+    let scheme = if trust.is_named() { "https" } else { "http" };
     let url = match (address.contains("://"), address.contains(':') && !address.ends_with(']')) {
         (true, _) => address.to_owned(),
-        (false, true) => format!("http://{address}"),
-        (false, false) => format!("http://{address}:{DEFAULT_PORT}"),
+        (false, true) => format!("{scheme}://{address}"),
+        (false, false) => format!("{scheme}://{address}:{DEFAULT_PORT}"),
     };
-    let endpoint = Endpoint::from_shared(url).ok()?;
+    let mut endpoint = Endpoint::from_shared(url).ok()?;
+    if is_tls(&endpoint) {
+        let host = endpoint.uri().host()?.trim_matches(['[', ']']);
+        let tls = ClientTlsConfig::new().domain_name(host).trust_anchors(trust.roots().roots.clone());
+        endpoint = endpoint.tls_config(tls).ok()?;
+    }
     Some(endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(KEEP_ALIVE).keep_alive_timeout(KEEP_ALIVE))
 }
 

@@ -7,6 +7,7 @@ pub mod control;
 pub mod exit_status;
 mod ids;
 pub mod site;
+pub mod tls;
 pub mod wire;
 
 pub use ids::BadId;

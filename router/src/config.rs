@@ -2,9 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
+use plait_ipc::Keyring;
 use plait_proto::control::Secret;
+use tokio_rustls::rustls::ServerConfig;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -14,12 +17,26 @@ pub struct Config {
     pub web_url: Option<String>,
     pub operator_secret: Secret,
     pub node_secret: Secret,
+    /// Encrypts the submissions that are kept for a restart. By default the operator's secret does.
+    pub sealing_secret: Option<Secret>,
     pub limits: Limits,
+    /// With a login, only callers who prove who they are get in.
+    pub keyring: Keyring,
+    /// For the web port and the control port.
+    pub tls: Option<Arc<ServerConfig>>,
 }
 
 impl Config {
     pub fn new(addresses: Addresses, operator_secret: Secret, node_secret: Secret) -> Self {
-        Self { addresses, web_url: None, operator_secret, node_secret, limits: Limits::default() }
+        Self {
+            addresses,
+            web_url: None,
+            operator_secret,
+            node_secret,
+            sealing_secret: None, limits: Limits::default(),
+            keyring: Keyring::default(),
+            tls: None,
+        }
     }
 }
 

@@ -32,6 +32,11 @@ pub enum Error {
     /// The caller's mistake, in words for the caller.
     #[error("{0}")]
     Invalid(String),
+    /// The caller has no right to this.
+    #[error("{0}")]
+    Denied(String),
+    #[error("{0}")]
+    InvalidToken(&'static str),
     #[error("a request or a ResourceManager's reply is not a valid message of its type")]
     Malformed(#[from] Malformed),
     #[error(transparent)]
@@ -105,6 +110,8 @@ impl From<Error> for Exception {
             _ if transient => class::STANDBY,
             Error::Upstream(Failure { error: CallError::Remote(exception), .. }) => return exception,
             Error::ApplicationNotFound(_) => class::APPLICATION_NOT_FOUND,
+            Error::Denied(_) => class::ACCESS_CONTROL,
+            Error::InvalidToken(_) => class::INVALID_TOKEN,
             _ => class::YARN,
         };
         Self::new(class, error.to_string())

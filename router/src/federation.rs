@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use plait_policy::{Policy, Snapshot, SubclusterId};
 use plait_store::{View, Watch};
 
+use crate::security::{Security, Terms};
 use crate::{Error, Result, Upstream};
 
 /// The federation at one moment.
@@ -16,6 +17,7 @@ pub struct Federation {
     /// In the order of their ids.
     pub upstreams: Vec<Arc<Upstream>>,
     pub policy: Arc<Policy>,
+    pub(crate) terms: Arc<Terms>,
 }
 
 impl Federation {
@@ -39,17 +41,23 @@ impl Federation {
     }
 
     /// Keeps the upstreams and the policy that the new view leaves as they are.
-    fn follow(&self, view: Arc<View>, calls_in_flight: usize) -> Self {
+    fn follow(&self, view: Arc<View>, calls_in_flight: usize, security: &Arc<Security>) -> Self {
+        let terms = self.terms.follow(&view, &security.keyring);
         let upstreams = view.members.values().map(|member| match self.find(member.id.as_str()) {
             Some(known) if known.rms == member.rms => known.clone(),
-            _ => Upstream::start(member.id.clone(), member.rms.clone(), calls_in_flight),
+            _ => Upstream::start(member.id.clone(), member.rms.clone(), calls_in_flight, security),
         });
         let changed = view.policy.as_ref().filter(|_| view.policy != self.view.policy);
         let parsed = changed.and_then(|stored| {
             let keep = |error: &_| tracing::error!(version = stored.version, %error, "keeping the earlier policy");
             Policy::parse(&stored.text).inspect_err(keep).ok()
         });
-        Self { upstreams: upstreams.collect(), policy: parsed.map_or_else(|| self.policy.clone(), Arc::new), view }
+        Self {
+            upstreams: upstreams.collect(),
+            policy: parsed.map_or_else(|| self.policy.clone(), Arc::new),
+            terms,
+            view,
+        }
     }
 }
 
@@ -59,11 +67,12 @@ pub(crate) struct Follower {
     current: ArcSwap<Federation>,
     following: Mutex<()>,
     calls_in_flight: usize,
+    security: Arc<Security>,
 }
 
 impl Follower {
-    pub(crate) fn new(watch: Watch, calls_in_flight: usize) -> Self {
-        Self { watch, current: ArcSwap::default(), following: Mutex::default(), calls_in_flight }
+    pub(crate) fn new(watch: Watch, calls_in_flight: usize, security: Arc<Security>) -> Self {
+        Self { watch, current: ArcSwap::default(), following: Mutex::default(), calls_in_flight, security }
     }
 
     pub(crate) fn current(&self) -> Arc<Federation> {
@@ -72,7 +81,7 @@ impl Follower {
             return current;
         }
         let _following = self.following.lock();
-        let next = Arc::new(self.current.load().follow(self.watch.current(), self.calls_in_flight));
+        let next = Arc::new(self.current.load().follow(self.watch.current(), self.calls_in_flight, &self.security));
         self.current.store(next.clone());
         next
     }

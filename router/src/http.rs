@@ -1,8 +1,7 @@
-//! The accept loop of the Router's HTTP ports: bounded connections, bounded silence, a clean stop.
+//! The accept loop of the Router's HTTP ports: TLS, bounded connections, bounded silence, a clean stop.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
@@ -11,11 +10,15 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::service::TowerToHyperService;
+use plait_ipc::Lobby;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 
 /// How long a connection may take to send a request's head. It also closes idle HTTP/1 connections.
@@ -26,11 +29,52 @@ const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// How long requests in flight may go on after the Router is told to stop.
 const GRACE: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+/// Past this many connections that have yet to ask anything, the oldest is dropped.
+const MAX_SILENT: usize = 1024;
+/// The first byte of a TLS handshake.
+const TLS_HELLO: u8 = 0x16;
+
+/// Marks a request that no other machine can have read: it came over TLS, or from this one.
+#[derive(Clone)]
+pub(crate) struct Private;
+
+#[derive(Clone)]
+pub(crate) struct Tls {
+    acceptor: TlsAcceptor,
+    spares_local_peers: bool,
+}
+
+impl Tls {
+    pub(crate) fn new(config: &ServerConfig) -> Self {
+        let mut config = config.clone();
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Self { acceptor: Arc::new(config).into(), spares_local_peers: false }
+    }
+
+    /// A peer on this machine may then do without.
+    pub(crate) fn unless_local(self) -> Self {
+        Self { spares_local_peers: true, ..self }
+    }
+}
+
+/// One connection's other end.
+struct Visitor {
+    peer: SocketAddr,
+    is_private: bool,
+    displaced: oneshot::Receiver<()>,
+}
 
 /// Serves HTTP/1 and HTTP/2 until `stop`. Connections past `max_connections` wait in the listen
 /// queue. Each request carries its peer as `ConnectInfo<SocketAddr>`.
-pub(crate) async fn serve(listener: TcpListener, app: axum::Router, max_connections: usize, stop: CancellationToken) {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    app: axum::Router,
+    tls: Option<Tls>,
+    max_connections: usize,
+    stop: CancellationToken,
+) {
     let app = TowerToHyperService::new(app);
+    let mut silent = Lobby::new(MAX_SILENT);
     let places = Arc::new(Semaphore::new(max_connections));
     let mut connections = JoinSet::new();
     let accept = || async {
@@ -41,7 +85,9 @@ pub(crate) async fn serve(listener: TcpListener, app: axum::Router, max_connecti
         while connections.try_join_next().is_some() {}
         match accepted.and_then(|(stream, peer)| tune(&stream).map(|()| (stream, peer))) {
             Ok((stream, peer)) => {
-                let connection = converse(stream, peer, app.clone(), stop.child_token());
+                let is_local = peer.ip().is_loopback() || stream.local_addr().is_ok_and(|own| own.ip() == peer.ip());
+                let visitor = Visitor { peer, is_private: is_local, displaced: silent.enter() };
+                let connection = greet(stream, visitor, tls.clone(), app.clone(), stop.child_token());
                 connections.spawn(async move {
                     connection.await;
                     drop(place);
@@ -64,16 +110,46 @@ fn tune(stream: &TcpStream) -> std::io::Result<()> {
     stream.set_nodelay(true)
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    peer: SocketAddr,
+async fn greet(
+    stream: TcpStream,
+    mut visitor: Visitor,
+    tls: Option<Tls>,
     app: TowerToHyperService<axum::Router>,
     stop: CancellationToken,
 ) {
-    let asked = AtomicBool::new(false);
+    let Some(tls) = tls else { return Box::pin(converse(stream, visitor, app, stop)).await };
+    let may_be_plain = tls.spares_local_peers && visitor.is_private;
+    let handshake = async {
+        let mut first = [0];
+        stream.peek(&mut first).await?;
+        if may_be_plain && first != [TLS_HELLO] {
+            return Ok(Either::Left(stream));
+        }
+        tls.acceptor.accept(stream).await.map(Either::Right)
+    };
+    let stream = tokio::select! {
+        stream = Box::pin(handshake) => stream,
+        _ = timeout(HEAD_TIMEOUT, &mut visitor.displaced) => return,
+    };
+    match stream {
+        Ok(stream) => Box::pin(converse(stream, Visitor { is_private: true, ..visitor }, app, stop)).await,
+        Err(error) => tracing::debug!(peer = %visitor.peer, %error, "no TLS handshake"),
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    Visitor { peer, is_private, displaced }: Visitor,
+    app: TowerToHyperService<axum::Router>,
+    stop: CancellationToken,
+) {
+    let asked = Notify::new();
     let service = service_fn(|mut request: http::Request<Incoming>| {
-        asked.store(true, Ordering::Relaxed);
+        asked.notify_one();
         request.extensions_mut().insert(ConnectInfo(peer));
+        if is_private {
+            request.extensions_mut().insert(Private);
+        }
         app.call(request)
     });
     let mut builder = Builder::new(TokioExecutor::new());
@@ -83,10 +159,12 @@ async fn converse(
 
     // hyper's own time-out starts only once it knows which version the peer speaks.
     let silent = async {
-        sleep(HEAD_TIMEOUT).await;
-        if asked.load(Ordering::Relaxed) {
-            std::future::pending().await
+        tokio::select! {
+            biased;
+            () = asked.notified() => {}
+            _ = timeout(HEAD_TIMEOUT, displaced) => return,
         }
+        std::future::pending().await
     };
     tokio::select! {
         biased;
@@ -118,8 +196,10 @@ mod tests {
             let (mut client, server) = tokio::io::duplex(1024);
             client.write_all(start).await.unwrap();
             let peer = SocketAddr::from(([127, 0, 0, 1], 1));
+            let mut lobby = Lobby::new(1);
+            let visitor = Visitor { peer, is_private: true, displaced: lobby.enter() };
             let began = Instant::now();
-            converse(server, peer, TowerToHyperService::new(app()), CancellationToken::new()).await;
+            converse(server, visitor, TowerToHyperService::new(app()), CancellationToken::new()).await;
             assert_eq!(began.elapsed().as_secs(), HEAD_TIMEOUT.as_secs());
         }
     }
@@ -129,7 +209,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let stop = CancellationToken::new();
-        let server = tokio::spawn(serve(listener, app(), 1, stop.clone()));
+        let server = tokio::spawn(serve(listener, app(), None, 1, stop.clone()));
 
         let first = TcpStream::connect(address).await.unwrap();
         let mut second = TcpStream::connect(address).await.unwrap();

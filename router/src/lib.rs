@@ -3,7 +3,7 @@
 //! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
 //! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
-//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API.
+//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API. `security` says who may call.
 
 mod admin;
 mod client;
@@ -23,6 +23,7 @@ mod rest;
 mod restart;
 mod router;
 mod secondaries;
+mod security;
 mod stranded;
 mod submit;
 mod tracking;
@@ -38,6 +39,7 @@ pub use error::{Error, Failure, Result};
 pub use fan_out::Gathered;
 pub use federation::Federation;
 pub use homes::{Footprint, Repeat};
+use plait_proto::control::Secret;
 use plait_store::{Store, StoreError};
 pub use router::{Cached, Router};
 use tokio::net::{TcpListener, TcpSocket};
@@ -55,6 +57,8 @@ const BACKLOG: u32 = 4096;
 pub enum StartError {
     #[error("cannot listen on {address}, the Router's {port} port: {cause}")]
     Bind { port: &'static str, address: SocketAddr, cause: io::Error },
+    #[error("with Kerberos on, a Router needs --tls-cert and --tls-key to listen on {0}, which is not loopback")]
+    NeedsTls(SocketAddr),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -65,6 +69,8 @@ pub struct Handle {
     /// As bound, so with the ports that the system picked.
     pub addresses: Addresses,
     pub router: Arc<Router>,
+    /// Opens the node service to a proxy in this process. No rotation touches it.
+    pub own_node_secret: Secret,
     tasks: TaskTracker,
 }
 
@@ -78,23 +84,29 @@ impl Handle {
 /// Binds the ports, reads the store, and serves until `stop`.
 pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Result<Handle, StartError> {
     let mut addresses = config.addresses;
+    let exposed = [addresses.web, addresses.control].into_iter().find(|address| !address.ip().is_loopback());
+    if let Some(address) = exposed.filter(|_| config.keyring.login.is_some() && config.tls.is_none()) {
+        return Err(StartError::NeedsTls(address));
+    }
     let client = bind("client", &mut addresses.client)?;
     let admin = bind("admin", &mut addresses.admin)?;
     let web = bind("web", &mut addresses.web)?;
     let control = bind("control", &mut addresses.control)?;
 
-    let web_url = config.web_url.unwrap_or_else(|| default_web_url(addresses.web));
+    let web_url = config.web_url.clone().unwrap_or_else(|| default_web_url(addresses.web, config.tls.is_some()));
     let changes = store.footprint_changes();
-    let router = Arc::new(Router::new(store, config.limits, &web_url, &config.operator_secret).await?);
+    let router = Arc::new(Router::new(store, &config, &web_url).await?);
 
     let tasks = TaskTracker::new();
     tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes)));
     tasks.spawn(plait_ipc::serve(client, Arc::new(ClientService::new(router.clone())), stop.clone()));
     tasks.spawn(admin::serve(admin, router.clone(), stop.clone()));
-    tasks.spawn(control::serve(control, router.clone(), config.operator_secret, config.node_secret, stop.clone()));
-    tasks.spawn(rest::serve(web, router.clone(), stop.clone()));
+    let own_node_secret = Secret::random();
+    let access = control::Access::new(router.clone(), [&config.operator_secret, &config.node_secret, &own_node_secret]);
+    tasks.spawn(control::serve(control, access, config.tls.clone(), stop.clone()));
+    tasks.spawn(rest::serve(web, router.clone(), config.tls, stop.clone()));
     tasks.close();
-    Ok(Handle { addresses, router, tasks })
+    Ok(Handle { addresses, router, own_node_secret, tasks })
 }
 
 fn bind(port: &'static str, address: &mut SocketAddr) -> Result<TcpListener, StartError> {
@@ -112,10 +124,11 @@ fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-fn default_web_url(bound: SocketAddr) -> String {
+fn default_web_url(bound: SocketAddr, over_tls: bool) -> String {
+    let scheme = if over_tls { "https" } else { "http" };
     if bound.ip().is_unspecified() {
-        format!("http://{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port())
+        format!("{scheme}://{}:{}", rustix::system::uname().nodename().to_string_lossy(), bound.port())
     } else {
-        format!("http://{bound}")
+        format!("{scheme}://{bound}")
     }
 }

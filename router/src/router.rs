@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plait_ipc::Identity;
-use plait_proto::control::Secret;
 use plait_store::{FootprintChanges, Store, StoreError};
 use tokio::time::{Instant, sleep};
 
@@ -14,8 +13,9 @@ use crate::ids::Ids;
 use crate::owners::Owners;
 use crate::placing::Tally;
 use crate::restart::Seal;
+use crate::security::Security;
 use crate::users::Users;
-use crate::{Cost, Error, Federation, Health, Limits, Result, User};
+use crate::{Config, Cost, Error, Federation, Health, Limits, Result, User};
 
 const UPKEEP_PAUSE: Duration = Duration::from_millis(500);
 
@@ -30,6 +30,7 @@ pub struct Router {
     pub(crate) owners: Owners,
     pub(crate) tally: Tally,
     pub(crate) seal: Seal,
+    pub(crate) security: Arc<Security>,
     follower: Follower,
     users: Users,
 }
@@ -42,8 +43,12 @@ pub struct Cached {
 }
 
 impl Router {
-    pub(crate) async fn new(store: Store, limits: Limits, web_url: &str, secret: &Secret) -> Result<Self, StoreError> {
-        let follower = Follower::new(store.watch().await?, limits.calls_in_flight);
+    pub(crate) async fn new(store: Store, config: &Config, web_url: &str) -> Result<Self, StoreError> {
+        let limits = config.limits;
+        let security = Arc::new(Security::new(config.keyring.clone()));
+        let follower = Follower::new(store.watch().await?, limits.calls_in_flight, security.clone());
+        // No port may serve before it is known whether a member is secure.
+        follower.current();
         Ok(Self {
             ids: Ids::lease(&store).await?,
             store,
@@ -52,7 +57,8 @@ impl Router {
             homes: Homes::new(limits.cached_homes),
             owners: Owners::default(),
             tally: Tally::default(),
-            seal: Seal::new(secret),
+            seal: Seal::new(config.sealing_secret.as_ref().unwrap_or(&config.operator_secret)),
+            security,
             follower,
             users: Users::new(limits),
         })

@@ -12,7 +12,8 @@ use plait_proto::yarn::{GetClusterMetricsRequest, Token};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
-use crate::{Failure, users};
+use crate::Failure;
+use crate::security::Security;
 
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
 /// With the pause, this bounds how long a dead sub-cluster passes for a live one.
@@ -43,21 +44,30 @@ pub enum Health {
 
 impl Upstream {
     /// It is probed for as long as it exists.
-    pub(crate) fn start(id: SubclusterId, rms: Vec<RmAddress>, calls_in_flight: usize) -> Arc<Self> {
+    pub(crate) fn start(
+        id: SubclusterId,
+        rms: Vec<RmAddress>,
+        calls_in_flight: usize,
+        security: &Arc<Security>,
+    ) -> Arc<Self> {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
+        if rms.iter().any(|rm| rm.security.kerberos.is_some()) {
+            security.note_secure_member(&id);
+        }
+        let keyring = &security.keyring;
         let upstream = Arc::new(Self {
             id,
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
-            client: Endpoints::new(rms.iter().map(|rm| &rm.client)),
-            admin: Endpoints::new(rms.iter().map(|rm| &rm.admin)),
-            scheduler: Endpoints::new(rms.iter().map(|rm| &rm.scheduler)),
-            web: WebClient::new(rms.iter().map(|rm| &rm.web)),
+            client: keyring.endpoints(&rms, |rm| &rm.client),
+            admin: keyring.endpoints(&rms, |rm| &rm.admin),
+            scheduler: keyring.endpoints(&rms, |rm| &rm.scheduler),
+            web: keyring.web(&rms),
             rms,
             turns: Semaphore::new(calls_in_flight),
             health: watch::Sender::new(Health::Unprobed),
         });
-        let client = Client::new(upstream.client.clone(), protocol::CLIENT, users::own_identity());
-        tokio::spawn(probe(Arc::downgrade(&upstream), client));
+        let client = Client::new(upstream.client.clone(), protocol::CLIENT, Identity::Own);
+        tokio::spawn(probe(Arc::downgrade(&upstream), client, security.clone()));
         upstream
     }
 
@@ -107,10 +117,15 @@ impl Upstream {
     }
 }
 
-async fn probe(upstream: Weak<Upstream>, client: Client) {
+async fn probe(upstream: Weak<Upstream>, client: Client, security: Arc<Security>) {
     loop {
         let outcome = client.call(&GetClusterMetricsRequest {}, PROBE_TIMEOUT).await;
         let Some(upstream) = upstream.upgrade() else { return };
+        // Its agent was given only its host, and so could not tell.
+        if matches!(&outcome, Err(CallError::Remote(refusal)) if refusal.message.contains("SIMPLE authentication is not"))
+        {
+            security.note_secure_member(&upstream.id);
+        }
         // An RM that refuses the Router's own user is alive, and may well serve the callers.
         let silence = outcome.err().map(|error| upstream.failure(error)).filter(Failure::is_silence);
         match (&silence, upstream.is_down()) {

@@ -50,7 +50,7 @@ impl User {
     pub fn name(&self) -> &str {
         match &self.account.identity {
             Identity::User { effective, .. } => effective,
-            Identity::Token(_) => "",
+            Identity::Token(_) | Identity::Own => "",
         }
     }
 
@@ -86,17 +86,13 @@ impl User {
         let known = clients.iter().position(|client| (client.0, client.1) == (upstream.serial, protocol));
         let position = known.unwrap_or_else(|| {
             // With security off, a caller's identity is passed on as given, so no RM needs a proxy-user setting.
+            // With Kerberos, the Router signs in as itself and acts for the caller.
             let client = Client::new(upstream.endpoints(protocol), protocol, self.account.identity.clone());
             clients.push((upstream.serial, protocol, client));
             clients.len() - 1
         });
         clients[position].2.with_caller_context(self.caller_context.clone())
     }
-}
-
-/// Who the Router is when it calls for itself.
-pub(crate) fn own_identity() -> Identity {
-    Identity::user(plait_proto::login_name())
 }
 
 pub(crate) struct Users {

@@ -1,8 +1,10 @@
 //! The commands with which operators see and steer the federation. Each is a call or two to a Router.
 
+pub(crate) mod audit;
 mod explain;
 mod generated;
 pub(crate) mod policy;
+pub(crate) mod secret;
 pub(crate) mod status;
 pub(crate) mod subcluster;
 

@@ -12,6 +12,7 @@ use plait_proto::control::Secret;
 
 pub(super) const CLIENT_FILE: &str = "client.toml";
 pub(super) const NODE_FILE: &str = "node.toml";
+pub(super) const SEALING_FILE: &str = "sealing.toml";
 
 pub(super) struct DataDir {
     path: PathBuf,
@@ -41,7 +42,7 @@ impl DataDir {
     pub(super) fn secret(&self, file: &str, key: &str) -> Secret {
         let earlier = fs::read_to_string(self.join(file)).ok().and_then(|text| text.parse::<toml::Table>().ok());
         let earlier = earlier.and_then(|settings| Some(settings.get(key)?.as_str()?.to_owned()));
-        Secret::new(earlier.unwrap_or_else(|| format!("{:032x}", rand::random::<u128>())))
+        earlier.map_or_else(Secret::random, Secret::new)
     }
 
     /// Replaces a file in one step. Only its owner can read it.

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use plait_gpg::Config;
+use plait_ipc::Keyring;
 use plait_store::Store;
 
-use super::{Process, Services, SharedStore};
+use super::{Process, Services, SharedStore, keys::Keys};
 use crate::settings;
 
 #[derive(clap::Args)]
@@ -18,12 +19,15 @@ pub(crate) struct Args {
     #[command(flatten)]
     store: SharedStore,
     #[command(flatten)]
+    keys: Keys,
+    #[command(flatten)]
     pub process: Process,
 }
 
 impl Args {
     pub(crate) async fn start(self, services: &mut Services) -> anyhow::Result<()> {
-        start(Config { dry_run: self.dry_run, ..self.generator.config() }, self.store.open().await?, services).await
+        let config = self.generator.config(self.keys.open(&[]).await?);
+        start(Config { dry_run: self.dry_run, ..config }, self.store.open().await?, services).await
     }
 }
 
@@ -35,9 +39,9 @@ pub(super) struct GeneratorSettings {
 }
 
 impl GeneratorSettings {
-    pub(super) fn config(&self) -> Config {
+    pub(super) fn config(&self, keyring: Keyring) -> Config {
         let defaults = Config::default();
-        Config { lost_after: self.lost_after.unwrap_or(defaults.lost_after), ..defaults }
+        Config { lost_after: self.lost_after.unwrap_or(defaults.lost_after), keyring, ..defaults }
     }
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod agent;
 mod data_dir;
 pub(crate) mod gpg;
+mod keys;
 mod process;
 pub(crate) mod proxy;
 pub(crate) mod router;

@@ -4,15 +4,20 @@ use std::{
     net::IpAddr,
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
 use plait_amrmproxy::{Config, Handle, Home, Settings};
 use plait_policy::SubclusterId;
-use plait_proto::{control::Secret, site::Site};
+use plait_proto::{
+    control::{Proof, Secret},
+    site::Site,
+    tls::Trust,
+};
 
 use super::{Bind, Process, Services, required};
-use crate::settings::{self, Subcluster, distinct};
+use crate::settings::{self, Authorities, FollowedSecret, Subcluster, distinct};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,6 +40,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     proxy: ProxySettings,
     #[command(flatten)]
+    authorities: Authorities,
+    #[command(flatten)]
     pub process: Process,
 }
 
@@ -43,8 +50,8 @@ impl Args {
         distinct(&self.home)?;
         let mut homes = self.proxy.homes(&self.home)?;
         match &mut homes[..] {
-            [only] if only.local_dirs.is_empty() => {
-                only.local_dirs = node_site(self.hadoop_conf.as_deref())?.local_dirs()?
+            [only] if only.local_dirs.is_empty() || self.hadoop_conf.is_some() => {
+                learn_from_node(only, &node_site(self.hadoop_conf.as_deref())?)?
             }
             homes => ensure!(
                 homes.iter().all(|home| !home.local_dirs.is_empty()),
@@ -53,11 +60,24 @@ impl Args {
         }
         let data = self.data.or_else(|| Some(settings::state_dir()?.join("amrmproxy")));
         let data = data.context("there is no home folder: pass --data DIR")?;
-        let node_secret = required(self.node_secret.as_ref(), "node_secret")?;
-        let proxy = start(self.proxy.config(self.bind.bind, homes, self.router, node_secret, data), services).await?;
+        let node_secret =
+            Arc::new(FollowedSecret::new("node_secret", required(self.node_secret.as_ref(), "node_secret")?));
+        let config = self.proxy.config(self.bind.bind, homes, self.router, node_secret, data);
+        let proxy = start(Config { trust: self.authorities.trust()?, ..config }, services).await?;
         tracing::info!(address = %proxy.address, "the AMRMProxy is listening");
         Ok(())
     }
+}
+
+/// Fills in what the command line left open. A home that is given by its hosts has the node's own security settings.
+fn learn_from_node(home: &mut Home, site: &Site) -> anyhow::Result<()> {
+    if home.local_dirs.is_empty() {
+        home.local_dirs = site.local_dirs()?;
+    }
+    for rm in home.rms.iter_mut().filter(|rm| rm.security.is_off()) {
+        rm.security = site.security()?;
+    }
+    Ok(())
 }
 
 fn node_site(named: Option<&Path>) -> anyhow::Result<Site> {
@@ -94,7 +114,7 @@ impl ProxySettings {
         ip: IpAddr,
         homes: Vec<Home>,
         routers: Vec<String>,
-        node_secret: Secret,
+        node_secret: Arc<dyn Proof>,
         state_dir: PathBuf,
     ) -> Config {
         Config {
@@ -102,6 +122,7 @@ impl ProxySettings {
             homes,
             routers,
             node_secret,
+            trust: Trust::default(),
             state_dir,
             settings: Settings::default(),
         }

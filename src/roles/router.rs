@@ -3,15 +3,18 @@
 use std::{
     net::{IpAddr, SocketAddr},
     num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    sync::Arc,
 };
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use plait_proto::control::{self, Secret};
+use plait_proto::tls;
 use plait_router::{Addresses, Config, Handle, Limits};
 use plait_store::Store;
 
-use super::{Bind, Process, Services, SharedStore, required};
-use crate::settings::{self, Ports};
+use super::{Bind, Process, Services, SharedStore, keys::Keys, required};
+use crate::settings::{self, Ports, Subcluster};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,7 +30,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn start(self, services: &mut Services) -> anyhow::Result<()> {
-        let config = self.router.config(self.bind.bind)?;
+        let config = self.router.config(self.bind.bind, &[]).await?;
         let Addresses { client, admin, web, control } =
             start(config, self.store.open().await?, services).await?.addresses;
         tracing::info!(%client, %admin, %web, %control, "the Router is listening");
@@ -41,6 +44,8 @@ pub(super) struct RouterSettings {
     pub operator_secret: Option<Secret>,
     #[arg(long, env = "PLAIT_NODE_SECRET", hide = true, value_parser = settings::secret)]
     pub node_secret: Option<Secret>,
+    #[arg(long, env = "PLAIT_SEALING_SECRET", hide = true, value_parser = settings::secret)]
+    pub sealing_secret: Option<Secret>,
     /// Where users reach the REST port, if that is not this host. Jobs' tracking URLs start with it
     #[arg(long, env = "PLAIT_WEB_URL", value_name = "URL")]
     web_url: Option<String>,
@@ -58,10 +63,18 @@ pub(super) struct RouterSettings {
     /// For the plait commands and the proxies
     #[arg(long, env = "PLAIT_CONTROL_PORT", default_value_t = control::DEFAULT_PORT, value_name = "PORT")]
     pub control_port: u16,
+    #[command(flatten)]
+    keys: Keys,
+    /// The certificate chain of the web port and the control port, in PEM
+    #[arg(long, env = "PLAIT_TLS_CERT", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, env = "PLAIT_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
 }
 
 impl RouterSettings {
-    pub(super) fn config(&self, ip: IpAddr) -> anyhow::Result<Config> {
+    pub(super) async fn config(&self, ip: IpAddr, known: &[Subcluster]) -> anyhow::Result<Config> {
         let operator_secret = required(self.operator_secret.as_ref(), "operator_secret")?;
         let node_secret = required(self.node_secret.as_ref(), "node_secret")?;
         ensure!(
@@ -72,10 +85,21 @@ impl RouterSettings {
         let [client, admin, web, control] =
             [client_port, admin_port, web_port, self.control_port].map(|port| SocketAddr::new(ip, port));
         let mut config = Config::new(Addresses { client, admin, web, control }, operator_secret, node_secret);
+        config.sealing_secret = self.sealing_secret.as_ref().map(|it| required(Some(it), "sealing_secret")).transpose()?;
         config.web_url.clone_from(&self.web_url);
         config.limits.user_rate = self.user_rate;
         config.limits.calls_in_flight = self.calls_in_flight.map_or(defaults.calls_in_flight, NonZeroUsize::get);
         config.limits.request_bytes = self.request_bytes.map_or(defaults.request_bytes, NonZeroUsize::get);
+        config.tls = match (&self.tls_cert, &self.tls_key) {
+            (None, None) => None,
+            (Some(chain), Some(key)) => Some(Arc::new(tls::server(chain, key)?)),
+            _ => bail!("--tls-cert and --tls-key go together"),
+        };
+        config.keyring = self.keys.open(known).await?;
+        ensure!(
+            config.keyring.login.iter().all(|login| login.principal().host.is_some()),
+            "Hadoop's clients need a Router's principal to name a host, as plait/_HOST@EXAMPLE.COM does"
+        );
         Ok(config)
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,7 +16,7 @@ use plait_subcluster::builtin;
 
 use super::{
     Bind, Process, Services, SharedStore, agent,
-    data_dir::{CLIENT_FILE, DataDir, NODE_FILE},
+    data_dir::{CLIENT_FILE, DataDir, NODE_FILE, SEALING_FILE},
     gpg::{self, GeneratorSettings},
     proxy::{self, ProxySettings},
     router::{self, RouterSettings},
@@ -59,6 +60,7 @@ pub(crate) struct Federation {
     pub client: ClientArgs,
     addresses: Addresses,
     proxy: SocketAddr,
+    web_scheme: &'static str,
     subclusters: Vec<Subcluster>,
     data: DataDir,
 }
@@ -92,7 +94,12 @@ impl Args {
         let ip = self.bind.bind;
         self.router.operator_secret.get_or_insert_with(|| data.secret(CLIENT_FILE, "operator_secret"));
         self.router.node_secret.get_or_insert_with(|| data.secret(NODE_FILE, "node_secret"));
-        let config = self.router.config(ip)?;
+        // A rotation rewrites the other two, and what was sealed before it must still open.
+        if self.router.sealing_secret.is_none() && self.store.store.is_none() {
+            let sealing_secret = self.router.sealing_secret.insert(data.secret(SEALING_FILE, "sealing_secret")).expose();
+            data.write_private(SEALING_FILE, &toml::toml! { sealing_secret = sealing_secret })?;
+        }
+        let config = self.router.config(ip, &self.subcluster).await?;
 
         let (subclusters, built_in) = match self.subcluster.is_empty() {
             true => start_built_in(&data, ip, services).await?.into_iter().unzip(),
@@ -108,15 +115,15 @@ impl Args {
             None => embedded_store(&data, &subclusters).await?,
         };
         for subcluster in &subclusters {
-            agent::start(subcluster, store.clone(), services).await?;
+            agent::start(subcluster, &config.keyring, store.clone(), services).await?;
         }
-        gpg::start(self.generator.config(), store.clone(), services).await?;
+        gpg::start(self.generator.config(config.keyring.clone()), store.clone(), services).await?;
         let router = router::start(config.clone(), store, services).await?;
 
         let Addresses { client, admin, web, control } = router.addresses;
         let ports = Ports { client_port: client.port(), admin_port: admin.port(), web_port: web.port() };
         let routers = vec![dialable(control).to_string()];
-        let (node_secret, state_dir) = (config.node_secret.clone(), data.join("amrmproxy"));
+        let (node_secret, state_dir) = (Arc::new(router.own_node_secret.clone()), data.join("amrmproxy"));
         let proxy = proxy::start(self.proxy.config(ip, homes, routers.clone(), node_secret, state_dir), services)
             .await?
             .address;
@@ -126,6 +133,8 @@ impl Args {
         client_file.insert("router".into(), routers.clone().into());
         client_file.insert("proxy".into(), dialable(proxy).to_string().into());
         client_file.insert("operator_secret".into(), config.operator_secret.expose().into());
+        let router_principal = config.keyring.login.as_ref().map(|login| login.principal().to_string());
+        client_file.extend(router_principal.clone().map(|principal| ("router_principal".into(), principal.into())));
         data.write_private(CLIENT_FILE, &client_file)?;
         let (node_routers, node_secret) = (routers.clone(), config.node_secret.expose());
         data.write_private(NODE_FILE, &toml::toml! { router = node_routers node_secret = node_secret })?;
@@ -133,8 +142,16 @@ impl Args {
         while !router.router.is_ready() {
             tokio::time::sleep(READY_POLL).await;
         }
-        let client = ClientArgs { router: routers, operator_secret: Some(config.operator_secret), json: false, ports };
-        Ok(Federation { client, addresses: router.addresses, proxy, subclusters, data })
+        let client = ClientArgs {
+            router: routers,
+            operator_secret: Some(config.operator_secret),
+            router_principal,
+            authorities: Default::default(),
+            json: false,
+            ports,
+        };
+        let web_scheme = if config.tls.is_some() { "https" } else { "http" };
+        Ok(Federation { client, addresses: router.addresses, web_scheme, proxy, subclusters, data })
     }
 }
 
@@ -191,7 +208,7 @@ impl std::fmt::Display for Federation {
         writeln!(f, "  YARN clients   {client}")?;
         writeln!(f, "  YARN admin     {admin}")?;
         writeln!(f, "  AMRMProxy      {}", self.proxy)?;
-        writeln!(f, "  REST           http://{web}/ws/v1/cluster")?;
+        writeln!(f, "  REST           {}://{web}/ws/v1/cluster", self.web_scheme)?;
         writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
         write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
     }

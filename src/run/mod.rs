@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::Context;
 use plait_job::{Client, Job};
 use plait_proto::control::Link;
-use plait_proto::login_name;
 use plait_proto::yarn::ApplicationId;
 use tokio_util::sync::CancellationToken;
 
@@ -84,8 +83,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: name.unwrap_or(plain.name),
         ..plain
     };
-    let routers = client.addresses(client.ports.client_port)?;
-    let summary = execute(&job, &routers, client.link().ok(), &interrupt()?).await?;
+    let summary = execute(&job, client.yarn()?, client.link().ok(), &interrupt()?).await?;
     match client.json {
         true => output::print_json(&summary)?,
         false => output::print(format_args!("{summary}{}", summary.way_to_logs()))?,
@@ -112,11 +110,10 @@ pub(crate) fn this_program() -> anyhow::Result<String> {
 /// Runs a job to its end, or kills it on `interrupt`. Only the operator's `link` can name the nodes' sub-clusters.
 pub(crate) async fn execute(
     job: &Job,
-    routers: &[String],
+    client: Client,
     link: Option<Link>,
     interrupt: &CancellationToken,
 ) -> anyhow::Result<Summary> {
-    let client = Client::new(routers, &std::env::var("HADOOP_USER_NAME").unwrap_or_else(|_| login_name()));
     let hasty = client.with_patience(SHORT_PATIENCE);
     let new = interrupt.run_until_cancelled(hasty.new_application()).await.context("interrupted")?;
     let context = job.submission(&new.context("cannot reach the federation; is `plait up` or a Router running?")?)?;

@@ -10,14 +10,18 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// Makes the file's values the defaults of the matching flags, in every subcommand.
 pub(super) fn apply(command: Command, path: &Path) -> anyhow::Result<Command> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= MAX_BYTES, "is larger than 1 MiB");
-    let values = read(&text, &settings_of(&command))?;
+    let values = load(&command, path)?;
     Ok(with_defaults(command, &values))
 }
 
-type Values = BTreeMap<String, Vec<String>>;
+pub(super) fn load(command: &Command, path: &Path) -> anyhow::Result<Values> {
+    let mut text = String::new();
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
+    ensure!(text.len() as u64 <= MAX_BYTES, "is larger than 1 MiB");
+    read(&text, &settings_of(command))
+}
+
+pub(super) type Values = BTreeMap<String, Vec<String>>;
 
 fn read(text: &str, settings: &BTreeMap<String, Arg>) -> anyhow::Result<Values> {
     let line = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;

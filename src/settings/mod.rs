@@ -1,23 +1,29 @@
 //! Settings. Any flag with a `PLAIT_*` variable is one, and the configuration file supplies its default.
 
 mod file;
+mod secrets;
 mod values;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::OnceLock};
 
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Parser, parser::ValueSource};
-pub(crate) use values::{HostPort, Ports, Subcluster, distinct, duration, host_of, secret};
+pub(crate) use secrets::{FollowedSecret, replace_secret};
+pub(crate) use values::{Authorities, HostPort, Ports, Subcluster, distinct, duration, host_of, secret};
 
 const SYSTEM_FILE: &str = "/etc/plait/plait.toml";
 /// The commands that run services. They never take their settings from another process's `client.toml`.
 const SERVICES: [&str; 6] = ["up", "demo", "router", "agent", "amrmproxy", "gpg"];
+
+/// The configuration file that this process has read, if any.
+pub(crate) static FILE: OnceLock<PathBuf> = OnceLock::new();
 
 /// Reads the command line, the environment and the configuration file. On a usage error it exits.
 pub(crate) fn parse<Cli: Parser>() -> anyhow::Result<Cli> {
     let mut command = Cli::command();
     if let Some(path) = file_to_read(command.clone()) {
         command = file::apply(command, &path).with_context(|| path.display().to_string())?;
+        FILE.get_or_init(|| path);
     }
     let matches = command.get_matches();
     refuse_secret_flags(&matches)?;

@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     fmt,
     net::{IpAddr, Ipv4Addr},
-    path::Path,
+    path::{Path, PathBuf},
     str::FromStr,
 };
 
@@ -13,6 +13,7 @@ use plait_policy::SubclusterId;
 use plait_proto::{
     control::Secret,
     site::{RmAddress, Site},
+    tls::{TlsError, Trust},
 };
 
 /// A Router's ports. Every Router of a fleet uses the same ones.
@@ -28,6 +29,19 @@ pub(crate) struct Ports {
     /// For the REST API, jobs' pages and health checks
     #[arg(long, env = "PLAIT_WEB_PORT", default_value_t = 8089, value_name = "PORT")]
     pub web_port: u16,
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct Authorities {
+    /// The authorities that vouch for servers, in PEM. With it, Routers are called over TLS [default: the system's]
+    #[arg(long, env = "PLAIT_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+}
+
+impl Authorities {
+    pub(crate) fn trust(&self) -> Result<Trust, TlsError> {
+        self.tls_ca.as_deref().map_or_else(|| Ok(Trust::default()), Trust::from_file)
+    }
 }
 
 /// `ID=CONF_DIR` or `ID=HOST[,HOST]`: a sub-cluster and its ResourceManagers.

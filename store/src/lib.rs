@@ -2,10 +2,11 @@
 //!
 //! A [`backend::Backend`] keeps ordered tables of bytes and commits conditional batches. Everything typed is
 //! written once on top of it, as methods of [`Store`]: members and their agents' reports, policy versions, one
-//! record per application, reservations, leases and what the generator computes. A [`Watch`] keeps what requests need in memory, so that they
-//! do not read the store.
+//! record per application, reservations, leases, tokens, audit records and what the generator computes. A [`Watch`]
+//! keeps what requests need in memory, so that they do not read the store.
 
 mod apps;
+mod audit;
 pub mod backend;
 mod epoch;
 mod error;
@@ -15,13 +16,16 @@ mod members;
 mod policy;
 mod reports;
 mod reservations;
+mod secrets;
 mod store;
+mod tokens;
 mod view;
 
 pub use apps::{
     AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, Outcome, Restart, RestartStage, Searched,
     Secondary, SecondaryToken,
 };
+pub use audit::AuditRecord;
 pub use epoch::SEND_WITHIN;
 pub use error::{Result, StoreError};
 pub use generator::{Allowances, GENERATOR_LEASE, Guidance, Heard, Publication, Standing, Standings, UsageSheet};
@@ -29,5 +33,7 @@ pub use leases::Lease;
 pub use members::{Cordon, Member};
 pub use policy::PolicyVersion;
 pub use reports::{Health, Nodes, Report};
+pub use secrets::{Rotation, Secrets};
 pub use store::{Store, now_ms};
+pub use tokens::TokenRecord;
 pub use view::{View, Watch};

@@ -4,16 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use plait_proto::{
+    login_name,
     rpc::{IpcConnectionContext, UserInformation},
-    yarn::Token,
 };
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{Target, connection::Connection};
 use crate::{
-    CallError, Identity, Security, class,
+    CallError, Identity, class,
     frame::{self, Side},
-    sasl::client::{SignIn, Step},
+    sasl::{
+        self,
+        client::{SignIn, Step},
+    },
     transport::{Broken, Transport},
 };
 
@@ -48,30 +51,38 @@ async fn open(target: &Target, address: &str, client_id: Bytes) -> Result<Transp
     let stream = timeout(CONNECT_TIME, TcpStream::connect(address)).await.map_err(late)??;
     let mut transport = Transport::new(stream, Side::Client)?;
     transport.outbox.extend(frame::MAGIC);
+    let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+    let sasl = SignIn::new(&target.identity, &target.endpoints.security, host, rand::random());
     let user_info = match &target.identity {
         Identity::User { effective, real } => {
-            transport.outbox.extend([frame::VERSION, 0, 0]);
-            Some(UserInformation { effective_user: Some(effective.clone()), real_user: real.clone() })
+            let real_user = real.clone().filter(|_| sasl.is_none());
+            Some(UserInformation { effective_user: Some(effective.clone()), real_user })
         }
-        Identity::Token(token) => {
-            transport.outbox.extend([frame::VERSION, 0, frame::WITH_SASL]);
-            timeout(SIGN_IN_TIME, sign_in(&mut transport, token, &target.endpoints.security)).await.map_err(late)??;
-            None
+        Identity::Own => {
+            let principal = target.endpoints.security.kerberos.as_ref().map(|it| it.login.principal().to_string());
+            Some(UserInformation { effective_user: Some(principal.unwrap_or_else(login_name)), real_user: None })
         }
+        Identity::Token(_) => None,
     };
+    transport.outbox.extend([frame::VERSION, 0, if sasl.is_some() { frame::WITH_SASL } else { 0 }]);
+    if let Some(sasl) = sasl {
+        timeout(SIGN_IN_TIME, sign_in(&mut transport, sasl)).await.map_err(late)??;
+    }
     let context = IpcConnectionContext { user_info, protocol: Some(target.protocol.to_owned()) };
     frame::put_request(&mut transport.outbox, frame::CONTEXT, client_id, &context);
     transport.frame_limit = MAX_REPLY_BYTES;
     Ok(transport)
 }
 
-async fn sign_in(transport: &mut Transport, token: &Token, security: &Security) -> Result<(), Broken> {
-    let mut sign_in = SignIn::new(token, security, rand::random());
+async fn sign_in(transport: &mut Transport, mut sign_in: SignIn) -> Result<(), Broken> {
     let mut message = SignIn::opening();
     loop {
         Side::Client.put_sasl(&mut transport.outbox, &message);
         transport.flush().await?;
-        match sign_in.handle(Side::Client.take_sasl(transport.frame().await?)?)? {
+        let (received, may_block) = (Side::Client.take_sasl(transport.frame().await?)?, sign_in.may_block());
+        let step;
+        (sign_in, step) = sasl::step(sign_in, may_block, move |sign_in| sign_in.handle(&received)).await?;
+        match step {
             Step::Send(next) => message = next,
             Step::SignedIn(layer) => {
                 transport.protect(layer);

@@ -1,5 +1,6 @@
-//! The client's side of signing in with a token.
+//! The client's side of signing in, with a token or with Kerberos.
 
+use bytes::Bytes;
 use plait_proto::{
     rpc::{
         RpcSasl,
@@ -8,48 +9,82 @@ use plait_proto::{
     yarn::Token,
 };
 
-use super::{Layer, Security, TOKEN, digest, failure, message};
-use crate::frame::Fatal;
+use super::{KERBEROS, Layer, TOKEN, digest, failure, gssapi, message};
+use crate::{Identity, Initiator, Protection, Security, frame::Fatal, kerberos::Mechanism};
 
 pub(crate) enum Step {
     Send(RpcSasl),
     SignedIn(Option<Box<dyn Layer>>),
 }
 
-/// Send [`Self::opening`], then feed each of the server's messages to [`Self::handle`].
-pub(crate) struct SignIn<'a> {
-    token: &'a Token,
-    security: &'a Security,
-    nonce: String,
-    session: Option<digest::Session>,
+enum State {
+    HoldingToken { token: Token, nonce: String },
+    HoldingLogin { kerberos: Initiator, host: String },
+    Digest(digest::Session),
+    Gssapi(gssapi::Exchange),
+    Over,
 }
 
-impl<'a> SignIn<'a> {
-    pub(crate) fn new(token: &'a Token, security: &'a Security, random: [u8; 24]) -> Self {
-        Self { token, security, nonce: digest::nonce(random), session: None }
+/// Send [`Self::opening`], then feed each of the server's messages to [`Self::handle`].
+pub(crate) struct SignIn {
+    protection: Vec<Protection>,
+    state: State,
+}
+
+impl SignIn {
+    /// Gives none where the client just says who it is. `host` is the server's, as it was dialled.
+    pub(crate) fn new(identity: &Identity, security: &Security, host: &str, random: [u8; 24]) -> Option<Self> {
+        let state = match identity {
+            Identity::Token(token) => State::HoldingToken { token: token.clone(), nonce: digest::nonce(random) },
+            Identity::User { .. } | Identity::Own => {
+                State::HoldingLogin { kerberos: security.kerberos.clone()?, host: host.to_owned() }
+            }
+        };
+        Some(Self { protection: security.protection.clone(), state })
     }
 
     pub(crate) fn opening() -> RpcSasl {
         message(SaslState::Negotiate, None, Vec::new())
     }
 
-    pub(crate) fn handle(&mut self, received: RpcSasl) -> Result<Step, Fatal> {
-        match (received.state(), &self.session) {
-            (SaslState::Negotiate, None) => {
-                let offer = received.auths.into_iter().find(|auth| auth.method == TOKEN);
-                let offer = offer.ok_or_else(|| failure("The server does not take tokens"))?;
-                let (response, session) =
-                    digest::respond(offer.challenge(), self.token, &self.nonce, &self.security.protection)?;
-                self.session = Some(session);
-                Ok(Step::Send(message(
-                    SaslState::Initiate,
-                    Some(response),
-                    vec![SaslAuth { challenge: None, ..offer }],
-                )))
+    /// Whether the next step may wait for a KDC.
+    pub(crate) fn may_block(&self) -> bool {
+        matches!(self.state, State::HoldingLogin { .. })
+    }
+
+    pub(crate) fn handle(&mut self, received: &RpcSasl) -> Result<Step, Fatal> {
+        let offer = |method| {
+            let offer = received.auths.iter().find(|auth| auth.method == method);
+            offer.ok_or_else(|| failure(format!("The server does not offer {method} sign-in")))
+        };
+        match (std::mem::replace(&mut self.state, State::Over), received.state()) {
+            (State::HoldingToken { token, nonce }, _) => {
+                let offer = offer(TOKEN)?;
+                let (response, session) = digest::respond(offer.challenge(), &token, &nonce, &self.protection)?;
+                self.state = State::Digest(session);
+                Ok(initiate(offer, response))
             }
-            (SaslState::Success, Some(session)) => Ok(Step::SignedIn(session.confirm(received.token())?)),
-            (SaslState::Success, None) => Err(failure("The server does not take tokens")),
-            (state, _) => Err(failure(format!("The server sent {} out of turn", state.as_str_name()))),
+            (State::HoldingLogin { kerberos, host }, _) => {
+                // We ask for the principal that our own settings name, so another that the server offers gets no ticket.
+                let offer = offer(KERBEROS)?;
+                // A KDC that is away is no refusal by the server, and the call may be tried again.
+                let started = kerberos.login.initiate(&kerberos.server, &host, Mechanism::Kerberos);
+                let (context, ticket) = started.map_err(|error| Fatal::broken(error.to_string()))?;
+                self.state = State::Gssapi(gssapi::Exchange::new(context));
+                Ok(initiate(offer, ticket.into()))
+            }
+            (State::Gssapi(mut exchange), SaslState::Challenge) => {
+                let response = exchange.respond(received.token(), &self.protection)?;
+                self.state = State::Gssapi(exchange);
+                Ok(Step::Send(message(SaslState::Response, Some(response), Vec::new())))
+            }
+            (State::Gssapi(exchange), SaslState::Success) => exchange.into_layer().map(Step::SignedIn),
+            (State::Digest(session), SaslState::Success) => session.confirm(received.token()).map(Step::SignedIn),
+            (_, state) => Err(failure(format!("The server sent {} out of turn", state.as_str_name()))),
         }
     }
+}
+
+fn initiate(offer: &SaslAuth, response: Bytes) -> Step {
+    Step::Send(message(SaslState::Initiate, Some(response), vec![SaslAuth { challenge: None, ..offer.clone() }]))
 }

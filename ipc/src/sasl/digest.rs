@@ -6,7 +6,7 @@ use md5::{Digest, Md5};
 use plait_proto::yarn::Token;
 use subtle::ConstantTimeEq;
 
-use super::{Layer, Protection, digest_layer::DigestLayer, failure};
+use super::{Layer, Protection, digest_layer::DigestLayer, failure, protection_differs};
 use crate::frame::{Fatal, Side};
 
 pub(super) const MECHANISM: &str = "DIGEST-MD5";
@@ -53,14 +53,12 @@ impl Directives {
     /// The first of our levels that the peer names too.
     fn protection(&self, ours: &[Protection]) -> Result<Protection, Fatal> {
         let lists = |list: &str, item| list.split(',').any(|entry| entry.trim() == item);
-        let theirs = self.get("qop").unwrap_or("auth");
         let usable = |level: &Protection| {
-            lists(theirs, level.qop())
+            lists(self.get("qop").unwrap_or("auth"), qop(*level))
                 && (*level != Protection::Privacy || lists(self.get("cipher").unwrap_or_default(), CIPHER))
         };
-        ours.iter().copied().find(usable).ok_or_else(|| {
-            failure(format!("hadoop.rpc.protection differs: the peer has {theirs:?}, and we have {:?}", qop_list(ours)))
-        })
+        let theirs: Vec<_> = Protection::ALL.into_iter().filter(usable).collect();
+        ours.iter().copied().find(|level| theirs.contains(level)).ok_or_else(|| protection_differs(&theirs, ours))
     }
 }
 
@@ -91,7 +89,7 @@ impl Session {
         hex(&Md5::digest(format!(
             "{}:{nonce}:{NONCE_COUNT}:{client_nonce}:{}:{request}",
             hex(&self.key),
-            protection.qop()
+            qop(*protection)
         )))
     }
 
@@ -115,7 +113,7 @@ impl Session {
 
 /// The server's first message.
 pub(super) fn challenge(nonce: &str, protection: &[Protection]) -> Bytes {
-    let qop = qop_list(protection);
+    let qop = protection.iter().copied().map(qop).collect::<Vec<_>>().join(",");
     let cipher = cipher_directive(protection.contains(&Protection::Privacy));
     format!(r#"realm="{REALM}",nonce="{nonce}",qop="{qop}",charset=utf-8{cipher},algorithm=md5-sess"#).into()
 }
@@ -135,7 +133,7 @@ pub(super) fn respond(
         r#"charset=utf-8,username="{}",realm="{realm}",nonce="{nonce}",nc={NONCE_COUNT},cnonce="{client_nonce}",digest-uri="{URI}",maxbuf=65536,response={},qop={}{}"#,
         BASE64.encode(&token.identifier),
         session.proof(Side::Client),
-        level.qop(),
+        qop(level),
         cipher_directive(level == Protection::Privacy),
     );
     Ok((response.into(), session))
@@ -178,8 +176,8 @@ pub(crate) fn nonce(random: [u8; 24]) -> String {
     BASE64.encode(random)
 }
 
-fn qop_list(levels: &[Protection]) -> String {
-    levels.iter().map(|level| level.qop()).collect::<Vec<_>>().join(",")
+fn qop(level: Protection) -> &'static str {
+    ["auth", "auth-int", "auth-conf"][level as usize]
 }
 
 fn cipher_directive(encrypts: bool) -> String {

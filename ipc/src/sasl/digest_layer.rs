@@ -12,7 +12,7 @@ use crate::frame::{Fatal, Side};
 const MAC_BYTES: usize = 10;
 const BLOCK_BYTES: usize = 8;
 
-pub(super) struct DigestLayer {
+pub(crate) struct DigestLayer {
     outgoing: Direction<cbc::Encryptor<TdesEde2>>,
     incoming: Direction<cbc::Decryptor<TdesEde2>>,
 }
@@ -53,7 +53,7 @@ fn des_key(bytes: &[u8]) -> [u8; 8] {
 }
 
 impl DigestLayer {
-    pub(super) fn new(session_key: &[u8; 16], side: Side, encrypts: bool) -> Self {
+    pub(crate) fn new(session_key: &[u8; 16], side: Side, encrypts: bool) -> Self {
         let (outgoing, incoming) = match side {
             Side::Client => ("client-to-server", "server-to-client"),
             Side::Server => ("server-to-client", "client-to-server"),

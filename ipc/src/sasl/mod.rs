@@ -2,68 +2,21 @@
 
 pub(crate) mod client;
 mod digest;
-mod digest_layer;
+pub(crate) mod digest_layer;
+mod gssapi;
 pub(crate) mod server;
 
 use bytes::Bytes;
-use plait_proto::{
-    rpc::{
-        RpcSasl,
-        rpc_sasl::{SaslAuth, SaslState},
-    },
-    site::{Site, SiteError},
+use plait_proto::rpc::{
+    RpcSasl,
+    rpc_sasl::{SaslAuth, SaslState},
 };
 
-use crate::{class, frame::Fatal};
+use crate::{Protection, class, frame::Fatal};
 
+const KERBEROS: &str = "KERBEROS";
 const TOKEN: &str = "TOKEN";
 const SIMPLE: &str = "SIMPLE";
-
-/// A level of `hadoop.rpc.protection`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protection {
-    Authentication,
-    Integrity,
-    Privacy,
-}
-
-impl Protection {
-    const ALL: [Self; 3] = [Self::Authentication, Self::Integrity, Self::Privacy];
-
-    fn setting(self) -> &'static str {
-        ["authentication", "integrity", "privacy"][self as usize]
-    }
-
-    fn qop(self) -> &'static str {
-        ["auth", "auth-int", "auth-conf"][self as usize]
-    }
-}
-
-/// What a cluster demands of a connection that uses SASL.
-#[derive(Debug, Clone)]
-pub struct Security {
-    /// The levels that are acceptable, best liked first.
-    pub protection: Vec<Protection>,
-}
-
-impl Default for Security {
-    fn default() -> Self {
-        Self { protection: vec![Protection::Authentication] }
-    }
-}
-
-impl Security {
-    pub fn from_site(site: &Site) -> Result<Self, SiteError> {
-        let key = "hadoop.rpc.protection";
-        let level = |name: &String| {
-            let level = Protection::ALL.into_iter().find(|level| level.setting().eq_ignore_ascii_case(name));
-            let problem = format!("names {name:?}, which is not authentication, integrity or privacy");
-            level.ok_or(SiteError::Setting { key: key.to_owned(), problem })
-        };
-        let protection = site.list(key)?.iter().map(level).collect::<Result<Vec<_>, _>>()?;
-        Ok(if protection.is_empty() { Self::default() } else { Self { protection } })
-    }
-}
 
 /// Signs or encrypts a connection's bytes after sign-in.
 pub(crate) trait Layer: Send {
@@ -77,4 +30,22 @@ fn message(state: SaslState, token: Option<Bytes>, auths: Vec<SaslAuth>) -> RpcS
 
 fn failure(message: impl Into<String>) -> Fatal {
     Fatal::unauthorized(class::SASL, message)
+}
+
+fn protection_differs(theirs: &[Protection], ours: &[Protection]) -> Fatal {
+    let [theirs, ours] = [theirs, ours].map(|levels| levels.iter().map(|level| level.name()).collect::<Vec<_>>());
+    failure(format!("hadoop.rpc.protection differs: the peer has {theirs:?}, and we have {ours:?}"))
+}
+
+/// Takes one step of a sign-in, on a blocking thread if that step may read a keytab or wait for a KDC.
+pub(crate) async fn step<M: Send + 'static, S: Send + 'static>(
+    mut machine: M,
+    may_block: bool,
+    step: impl FnOnce(&mut M) -> Result<S, Fatal> + Send + 'static,
+) -> Result<(M, S), Fatal> {
+    let step = move || step(&mut machine).map(|step| (machine, step));
+    if !may_block {
+        return step();
+    }
+    tokio::task::spawn_blocking(step).await.map_err(|_| failure("Signing in was cut short"))?
 }

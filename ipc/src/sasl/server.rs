@@ -11,10 +11,11 @@ use plait_proto::{
     yarn::Token,
 };
 
-use super::{Layer, SIMPLE, Security, TOKEN, digest, failure, message};
+use super::{KERBEROS, Layer, SIMPLE, TOKEN, digest, failure, gssapi, message};
 use crate::{
-    Caller, TokenGrant, class,
+    Admission, Caller, TokenGrant, class,
     frame::{self, Fatal, Side},
+    kerberos::Principal,
 };
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -33,6 +34,7 @@ enum State {
     Opening,
     Offered,
     LookingUp(digest::Claim),
+    Gssapi(gssapi::Exchange),
     AwaitingContext(Proof),
     Over,
 }
@@ -41,27 +43,20 @@ enum State {
 enum Proof {
     Nothing,
     Token { token: Token, user: String },
+    Kerberos(Principal),
 }
 
-/// The ways of signing in that a server offers.
-pub(crate) struct Methods {
-    pub simple: bool,
-    pub token: bool,
-}
-
-pub(crate) struct SignIn<'a> {
-    security: &'a Security,
-    methods: Methods,
+pub(crate) struct SignIn {
+    admission: Admission,
     peer: SocketAddr,
     nonce: String,
     state: State,
 }
 
-impl<'a> SignIn<'a> {
+impl SignIn {
     pub(crate) fn new(
         preamble: [u8; 7],
-        security: &'a Security,
-        methods: Methods,
+        admission: Admission,
         peer: SocketAddr,
         random: [u8; 24],
     ) -> Result<Self, Fatal> {
@@ -73,33 +68,42 @@ impl<'a> SignIn<'a> {
             let fatal = Fatal::broken(format!("Server IPC version 9 cannot communicate with client version {version}"));
             return Err(Fatal { code: RpcErrorCode::FatalVersionMismatch, ..fatal });
         }
-        let mut sign_in = Self { security, methods, peer, nonce: digest::nonce(random), state: State::Opening };
+        let mut sign_in = Self { admission, peer, nonce: digest::nonce(random), state: State::Opening };
         if auth != frame::WITH_SASL {
             sign_in.go_simple()?;
         }
         Ok(sign_in)
     }
 
+    /// Whether the next step may read the keytab.
+    pub(crate) fn may_block(&self) -> bool {
+        self.admission.kerberos.is_some() && matches!(self.state, State::Offered)
+    }
+
     pub(crate) fn handle(&mut self, frame: Bytes) -> Result<Step, Fatal> {
         match std::mem::replace(&mut self.state, State::Over) {
             State::AwaitingContext(proof) => self.context(proof, frame).map(Step::SignedIn),
-            state => self.negotiate(&state, Side::Server.take_sasl(frame)?),
+            state => self.negotiate(state, &Side::Server.take_sasl(frame)?),
         }
     }
 
-    fn negotiate(&mut self, state: &State, received: RpcSasl) -> Result<Step, Fatal> {
+    fn negotiate(&mut self, state: State, received: &RpcSasl) -> Result<Step, Fatal> {
         let method = received.auths.first().map(|auth| auth.method.as_str());
         match (state, received.state(), method) {
             (State::Opening, SaslState::Negotiate, _) => {
                 self.state = State::Offered;
                 Ok(Step::Send(message(SaslState::Negotiate, None, self.offers()), None))
             }
-            (State::Offered, SaslState::Initiate, Some(TOKEN)) => {
+            (State::Offered, SaslState::Initiate, Some(TOKEN)) if self.admission.tokens => {
                 let claim = digest::Claim::parse(received.token())?;
                 let identifier = claim.identifier.clone();
                 self.state = State::LookingUp(claim);
                 Ok(Step::LookUp(identifier))
             }
+            (State::Offered, SaslState::Initiate, Some(KERBEROS)) if let Some(kerberos) = &self.admission.kerberos => {
+                self.challenge(gssapi::Exchange::new(kerberos.login.accept()?), received.token())
+            }
+            (State::Gssapi(exchange), SaslState::Response, _) => self.challenge(exchange, received.token()),
             (State::Opening | State::Offered, SaslState::Initiate, Some(SIMPLE)) => {
                 self.go_simple().map(|()| Step::Read)
             }
@@ -110,20 +114,36 @@ impl<'a> SignIn<'a> {
         }
     }
 
+    fn challenge(&mut self, mut exchange: gssapi::Exchange, token: &[u8]) -> Result<Step, Fatal> {
+        if let Some(challenge) = exchange.challenge(token, &self.admission.protection)? {
+            self.state = State::Gssapi(exchange);
+            return Ok(Step::Send(message(SaslState::Challenge, Some(challenge), Vec::new()), None));
+        }
+        self.state = State::AwaitingContext(Proof::Kerberos(exchange.context.caller().unwrap_or_default().parse()?));
+        Ok(Step::Send(message(SaslState::Success, None, Vec::new()), exchange.into_layer()?))
+    }
+
     fn offers(&self) -> Vec<SaslAuth> {
         let token = SaslAuth {
             method: TOKEN.into(),
             mechanism: digest::MECHANISM.into(),
             protocol: Some(String::new()),
             server_id: Some(digest::REALM.into()),
-            challenge: Some(digest::challenge(&self.nonce, &self.security.protection)),
+            challenge: Some(digest::challenge(&self.nonce, &self.admission.protection)),
         };
-        let simple = self.methods.simple.then(|| SaslAuth { method: SIMPLE.into(), ..Default::default() });
-        [self.methods.token.then_some(token), simple].into_iter().flatten().collect()
+        let kerberos = self.admission.kerberos.as_ref().map(|kerberos| SaslAuth {
+            method: KERBEROS.into(),
+            mechanism: gssapi::MECHANISM.into(),
+            protocol: Some(kerberos.login.principal().name.clone()),
+            server_id: kerberos.login.principal().host.clone(),
+            challenge: None,
+        });
+        let simple = self.admission.simple.then(|| SaslAuth { method: SIMPLE.into(), ..Default::default() });
+        [self.admission.tokens.then_some(token), kerberos, simple].into_iter().flatten().collect()
     }
 
     fn go_simple(&mut self) -> Result<(), Fatal> {
-        if !self.methods.simple {
+        if !self.admission.simple {
             let offered = self.offers().into_iter().map(|auth| auth.method).collect::<Vec<_>>().join(", ");
             let message = format!("SIMPLE authentication is not enabled.  Available:[{offered}]");
             return Err(Fatal::unauthorized(class::ACCESS_CONTROL, message));
@@ -137,7 +157,7 @@ impl<'a> SignIn<'a> {
             return Err(failure("No token was asked for"));
         };
         let token = Token { identifier: claim.identifier.clone(), password: grant.password, ..Default::default() };
-        let (proof, layer) = claim.verify(&token, &self.nonce, &self.security.protection)?;
+        let (proof, layer) = claim.verify(&token, &self.nonce, &self.admission.protection)?;
         self.state = State::AwaitingContext(Proof::Token { token, user: grant.user });
         Ok(Step::Send(message(SaslState::Success, Some(proof), Vec::new()), layer))
     }
@@ -151,16 +171,24 @@ impl<'a> SignIn<'a> {
             return Err(Fatal::broken(format!("A user's name is over the limit of {MAX_NAME_BYTES} bytes")));
         }
         let refused = |message| Err(Fatal::unauthorized(class::ACCESS_CONTROL, message));
+        let caller = |user| Caller { user, real_user: None, token: None, principal: None, peer: self.peer };
         match (proof, named.effective_user.filter(|user| !user.is_empty())) {
             (Proof::Nothing, None) => refused("The connection context names no user"),
-            (Proof::Nothing, Some(user)) => {
-                Ok(Caller { user, real_user: named.real_user, token: None, peer: self.peer })
-            }
+            (Proof::Nothing, Some(user)) => Ok(Caller { real_user: named.real_user, ..caller(user) }),
             (Proof::Token { user, .. }, Some(named)) if named != user => {
                 refused("The connection context names another user than the token does")
             }
-            (Proof::Token { token, user }, _) => {
-                Ok(Caller { user, real_user: None, token: Some(token), peer: self.peer })
+            (Proof::Token { token, user }, _) => Ok(Caller { token: Some(token), ..caller(user) }),
+            (Proof::Kerberos(principal), named) => {
+                let Some(kerberos) = &self.admission.kerberos else { return refused("Kerberos is off") };
+                let own_name = kerberos.names.user(&principal)?;
+                let caller = match named.filter(|named| *named != principal.to_string()) {
+                    Some(other) => {
+                        Caller { real_user: Some(own_name), ..caller(kerberos.names.user(&other.parse()?)?) }
+                    }
+                    None => caller(own_name),
+                };
+                Ok(Caller { principal: Some(principal), ..caller })
             }
         }
     }

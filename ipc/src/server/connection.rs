@@ -23,9 +23,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Request, Service};
 use crate::{
-    Caller, Exception, class,
+    Budget, Caller, Exception, class,
     frame::{self, Fatal, ReplyTo, Side},
-    sasl::server::{Methods, SignIn, Step},
+    sasl::{
+        self,
+        server::{SignIn, Step},
+    },
     transport::{Broken, Transport},
 };
 
@@ -37,14 +40,18 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 const MAX_RUNNING_CALLS: usize = 1024;
 const MAX_UNSENT_BYTES: usize = 4 << 20;
 
-pub(super) async fn run<S: Service>(
-    stream: TcpStream,
-    peer: SocketAddr,
-    service: Arc<S>,
-    displaced: oneshot::Receiver<()>,
-    stop: CancellationToken,
-) {
+/// What a port hands to each new connection.
+pub(super) struct Doorway {
+    pub peer: SocketAddr,
+    pub displaced: oneshot::Receiver<()>,
+    /// For signing in, and for calls.
+    pub budgets: [Budget; 2],
+}
+
+pub(super) async fn run<S: Service>(stream: TcpStream, doorway: Doorway, service: Arc<S>, stop: CancellationToken) {
+    let Doorway { peer, displaced, budgets: [sign_in_budget, call_budget] } = doorway;
     let Ok(mut transport) = Transport::new(stream, Side::Server) else { return };
+    transport.charge = Some(sign_in_budget.open());
     let signed_in = tokio::select! {
         biased;
         signed_in = Box::pin(sign_in(&mut transport, peer, &*service)) => signed_in,
@@ -56,6 +63,7 @@ pub(super) async fn run<S: Service>(
         Err(broken) => return close(transport, peer, broken).await,
     };
     transport.frame_limit = service.max_request_bytes();
+    transport.charge = Some(call_budget.open());
 
     let start = |frame| start_call(&*service, &caller, frame);
     let mut calls = Calls { running: FuturesUnordered::new(), was_active: false };
@@ -86,12 +94,15 @@ pub(super) async fn run<S: Service>(
 
 async fn sign_in<S: Service>(transport: &mut Transport, peer: SocketAddr, service: &S) -> Result<Caller, Broken> {
     let preamble = transport.preamble().await?;
-    let methods = Methods { simple: service.accepts_simple(), token: service.accepts_tokens() };
-    let mut sign_in = SignIn::new(preamble, service.security(), methods, peer, rand::random())?;
+    let mut sign_in = SignIn::new(preamble, service.admission(), peer, rand::random())?;
     let mut step = Step::Read;
     loop {
         step = match step {
-            Step::Read => sign_in.handle(transport.frame().await?)?,
+            Step::Read => {
+                let (frame, may_block) = (transport.frame().await?, sign_in.may_block());
+                (sign_in, step) = sasl::step(sign_in, may_block, |sign_in| sign_in.handle(frame)).await?;
+                step
+            }
             Step::LookUp(identifier) => {
                 sign_in.token_found(service.check_token(identifier).await.map_err(Fatal::from)?)?
             }
@@ -101,12 +112,18 @@ async fn sign_in<S: Service>(transport: &mut Transport, peer: SocketAddr, servic
                 transport.protect(layer);
                 Step::Read
             }
-            Step::SignedIn(caller) => return Ok(caller),
+            Step::SignedIn(caller) => {
+                if caller.principal.is_some() && caller.real_user.is_some() {
+                    service.check_proxy_user(&caller).await.map_err(Fatal::from)?;
+                }
+                return Ok(caller);
+            }
         };
     }
 }
 
 async fn close(mut transport: Transport, peer: SocketAddr, broken: Broken) {
+    transport.forget_input();
     let Broken::Fatal(fatal) = broken else {
         let _ = timeout(CLOSING_TIME, transport.flush()).await;
         return;
@@ -116,7 +133,7 @@ async fn close(mut transport: Transport, peer: SocketAddr, broken: Broken) {
     let _ = timeout(CLOSING_TIME, transport.finish()).await;
 }
 
-type Outcome = (ReplyTo, Result<Bytes, Exception>);
+pub(crate) type Outcome = (ReplyTo, Result<Bytes, Exception>);
 
 struct Calls<F> {
     running: FuturesUnordered<F>,
@@ -158,7 +175,7 @@ impl<F: Future<Output = Outcome>> Calls<F> {
 }
 
 /// The call that a frame holds, unless it is a ping.
-fn start_call<'a, S: Service>(
+pub(crate) fn start_call<'a, S: Service>(
     service: &'a S,
     caller: &Arc<Caller>,
     mut frame: Bytes,

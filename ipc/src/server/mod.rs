@@ -1,24 +1,21 @@
 //! The server: accepts connections, signs callers in, and runs each connection's calls side by side.
 
-mod connection;
+pub(crate) mod connection;
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use plait_proto::{Call, wire::Malformed};
 use prost::Message;
-use tokio::{net::TcpListener, sync::oneshot};
+use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Caller, Exception, Security, class};
+use crate::{Admission, Budget, Caller, Exception, Lobby, class};
 
 const MAX_CONNECTIONS: usize = 50_000;
-/// Past this many, the oldest unfinished sign-in is dropped, so that stalled peers cannot lock others out.
 const MAX_SIGNING_IN: usize = 2048;
+/// Apart from the budget of calls, so that strangers cannot spend that.
+const SIGN_IN_BUDGET: usize = 16 << 20;
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 
 /// One protocol's behaviour.
@@ -26,29 +23,26 @@ pub trait Service: Send + Sync + 'static {
     /// One of [`plait_proto::protocol`].
     fn protocol(&self) -> &'static str;
 
-    /// Whether a caller may simply say who it is. A scheduler port takes tokens only.
-    fn accepts_simple(&self) -> bool {
-        true
-    }
-
-    /// Whether to offer sign-in by token. A stock client that holds one for this address tries nothing else.
-    fn accepts_tokens(&self) -> bool {
-        true
-    }
-
-    fn security(&self) -> &Security {
-        static DEFAULT: LazyLock<Security> = LazyLock::new(Security::default);
-        &DEFAULT
+    /// It is asked for each new connection.
+    fn admission(&self) -> Admission {
+        Admission::default()
     }
 
     /// A larger frame ends its connection.
     fn max_request_bytes(&self) -> usize {
-        64 << 20
+        16 << 20
     }
 
     /// Finds the password for a token's identifier. The caller has yet to prove that it knows it.
     fn check_token(&self, _identifier: Bytes) -> impl Future<Output = Result<TokenGrant, Exception>> + Send {
         async { Err(Exception::new(class::INVALID_TOKEN, "This server has issued no tokens")) }
+    }
+
+    /// Decides whether a caller who signed in with Kerberos may act for another user, as it asks to.
+    fn check_proxy_user(&self, caller: &Caller) -> impl Future<Output = Result<(), Exception>> + Send {
+        let real_user = caller.real_user.as_deref().unwrap_or_default();
+        let message = format!("User: {real_user} is not allowed to impersonate {}", caller.user);
+        async { Err(Exception::new(class::AUTHORIZATION, message)) }
     }
 
     /// Answers one call. It runs to its end even if the caller hangs up, so it must bound its own waits.
@@ -84,7 +78,8 @@ impl Request {
 /// Serves until `stop`. It then frees the port, gives running calls a moment to end, and closes every connection.
 pub async fn serve<S: Service>(listener: TcpListener, service: Arc<S>, stop: CancellationToken) {
     let connections = TaskTracker::new();
-    let mut signing_in: VecDeque<oneshot::Sender<()>> = VecDeque::new();
+    let mut signing_in = Lobby::new(MAX_SIGNING_IN);
+    let budgets = [Budget::new(SIGN_IN_BUDGET), Budget::for_requests_of(service.max_request_bytes())];
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let (stream, peer) = match accepted {
             Ok(_) if connections.len() >= MAX_CONNECTIONS => continue,
@@ -95,13 +90,8 @@ pub async fn serve<S: Service>(listener: TcpListener, service: Arc<S>, stop: Can
                 continue;
             }
         };
-        if signing_in.len() == MAX_SIGNING_IN {
-            signing_in.retain(|place| !place.is_closed());
-            signing_in.drain(..(signing_in.len() + 1).saturating_sub(MAX_SIGNING_IN));
-        }
-        let (place, displaced) = oneshot::channel();
-        signing_in.push_back(place);
-        connections.spawn(connection::run(stream, peer, service.clone(), displaced, stop.child_token()));
+        let doorway = connection::Doorway { peer, displaced: signing_in.enter(), budgets: budgets.clone() };
+        connections.spawn(connection::run(stream, doorway, service.clone(), stop.child_token()));
     }
     drop((listener, signing_in));
     connections.close();

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use plait_ipc::Security;
 use plait_ipc::token::{AM_RM_KIND, Credentials};
 use plait_proto::site::Site;
 use plait_proto::yarn::{ContainerId, Token};
@@ -34,6 +35,13 @@ pub(super) fn node_scheduler() -> Result<Vec<String>, MasterError> {
     let folder = variable("HADOOP_CONF_DIR").map_err(|it| MasterError::NoScheduler(it.to_string()))?;
     let rms = Site::load_dir(Path::new(&folder)).and_then(|site| site.resource_managers());
     Ok(rms.map_err(|it| MasterError::NoScheduler(it.to_string()))?.into_iter().map(|rm| rm.scheduler).collect())
+}
+
+/// The protection that the node's settings ask for. A node that shows none asks for none.
+pub(super) fn node_security() -> Result<Security, MasterError> {
+    let site = variable("HADOOP_CONF_DIR").ok().and_then(|folder| Site::load_dir(Path::new(&folder)).ok());
+    let protection = site.unwrap_or_default().protection();
+    Ok(Security::for_tokens(protection.map_err(|it| MasterError::Variable("HADOOP_CONF_DIR", it.to_string()))?))
 }
 
 fn variable(name: &'static str) -> Result<String, MasterError> {

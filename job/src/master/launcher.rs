@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use plait_ipc::{Client, Endpoints, Identity};
+use plait_ipc::{Client, Endpoints, Identity, Security};
 use plait_proto::protocol;
 use plait_proto::yarn::{
     ContainerId, ContainerLaunchContext, NmToken, NodeId, StartContainerRequest, StartContainersRequest,
@@ -23,20 +23,22 @@ type Failures = Vec<(ContainerId, String)>;
 pub(super) struct Launcher {
     command: String,
     task_count: u32,
+    security: Security,
     nodes: HashMap<NodeId, Client>,
     calls: JoinSet<Failures>,
 }
 
 impl Launcher {
-    pub(super) fn new(job: &Job) -> Self {
+    pub(super) fn new(job: &Job, security: Security) -> Self {
         let command = container_command(job.command.iter().map(String::as_str));
-        Self { command, task_count: job.tasks, nodes: HashMap::new(), calls: JoinSet::new() }
+        Self { command, task_count: job.tasks, security, nodes: HashMap::new(), calls: JoinSet::new() }
     }
 
     /// A node's token comes only once, and again when its key rolls.
     pub(super) fn keep_tokens(&mut self, tokens: Vec<NmToken>) {
         for NmToken { node_id, token } in tokens {
-            let client = Client::new(Endpoints::new([&node_id]), protocol::CONTAINER, Identity::Token(token));
+            let endpoints = Endpoints::new([&node_id]).with_security(self.security.clone());
+            let client = Client::new(endpoints, protocol::CONTAINER, Identity::Token(token));
             self.nodes.insert(node_id, client);
         }
     }

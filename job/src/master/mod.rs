@@ -8,7 +8,7 @@ mod web;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plait_ipc::{CallError, class};
+use plait_ipc::{CallError, Endpoints, class};
 use plait_proto::yarn::{FinalApplicationStatus, FinishApplicationMasterRequest, RegisterApplicationMasterRequest};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -53,8 +53,9 @@ pub async fn run_master(spec: &str) -> Result<(), MasterError> {
     let tracking_url = Some(format!("http://{host}:{port}/"));
     let registration =
         RegisterApplicationMasterRequest { host, rpc_port: port.into(), tracking_url, ..Default::default() };
-    let scheduler = Scheduler::new(addresses, token);
-    Master { scheduler, registration, launcher: Launcher::new(&job), shared }.run().await
+    let security = environment::node_security()?;
+    let scheduler = Scheduler::at(Endpoints::new(addresses).with_security(security.clone()), token);
+    Master { scheduler, registration, launcher: Launcher::new(&job, security), shared }.run().await
 }
 
 struct Master {

@@ -1,6 +1,7 @@
 //! Hadoop's `*-site.xml` files, read as Hadoop reads them: `${var}`, `<final>` and XInclude.
 
 mod resource_managers;
+mod security;
 #[cfg(test)]
 mod tests;
 mod xml;
@@ -12,6 +13,7 @@ use std::{
 };
 
 pub use resource_managers::RmAddress;
+pub use security::{Kerberos, Protection, ProxyRule, Security, Spnego};
 pub use xml::{Property, render};
 
 /// Hadoop's own limit on nested `${var}` substitutions.

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Site, SiteError, setting_error};
+use super::{Security, Site, SiteError, setting_error};
 
 const PREFIX: &str = "yarn.resourcemanager.";
 
-/// The ports of one ResourceManager. An HA cluster has several.
+/// The ports of one ResourceManager, and what they demand of a caller. An HA cluster has several.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RmAddress {
@@ -19,6 +19,8 @@ pub struct RmAddress {
     pub admin: String,
     /// `http://host:port` or `https://host:port`.
     pub web: String,
+    #[serde(default, skip_serializing_if = "Security::is_off")]
+    pub security: Security,
 }
 
 impl RmAddress {
@@ -30,6 +32,7 @@ impl RmAddress {
             scheduler: format!("{host}:8030"),
             admin: format!("{host}:8033"),
             web: format!("http://{host}:8088"),
+            security: Security::default(),
         }
     }
 }
@@ -70,6 +73,7 @@ impl Site {
                 true => format!("https://{}", address("webapp.https.address", 8090)?),
                 false => format!("http://{}", address("webapp.address", 8088)?),
             },
+            security: self.security()?,
         })
     }
 }

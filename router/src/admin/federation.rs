@@ -42,7 +42,7 @@ impl Admin<'_> {
             } else if let Err(error) = self.router.store.remove_member(&upstream.id).await {
                 ("FAILED", error.to_string())
             } else {
-                tracing::info!(subcluster = %upstream.id, author = ?self.user.name(), "removed");
+                self.router.audit(&self.actor, "subcluster remove", upstream.id.as_str()).await;
                 row.sub_cluster_state = "SC_UNREGISTERED".to_owned();
                 ("SUCCESS", "Removed. Stop its agent too, or that will register it again.".to_owned())
             };
@@ -71,7 +71,7 @@ impl Admin<'_> {
                 && record.secondaries.iter().all(|(id, secondary)| secondary.ended || gone(id))
         };
         if store.remove_app(id, over).await.map_err(refusal)? {
-            tracing::info!(app = %id, author = ?self.user.name(), "deleted its record");
+            self.router.audit(&self.actor, "app forget", &id.to_string()).await;
             return Ok(DeleteFederationApplicationResponse { message: format!("Deleted the record of {id}.") });
         }
         Err(refusal(match store.app(id).await.map_err(refusal)? {

@@ -7,13 +7,14 @@ mod relay;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use plait_ipc::{Exception, Request, Service};
+use plait_ipc::{Admission, Caller, Exception, Request, Service};
 use plait_proto::yarn::*;
 use plait_proto::{Call, protocol};
 use prost::Message;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+use crate::security::Actor;
 use crate::{Cost, Router, User};
 
 pub(crate) async fn serve(listener: TcpListener, router: Arc<Router>, stop: CancellationToken) {
@@ -27,9 +28,19 @@ impl Service for AdminService {
         protocol::ADMIN
     }
 
+    /// As on an RM, a token gives no admin rights.
+    fn admission(&self) -> Admission {
+        Admission { tokens: false, ..self.0.admission() }
+    }
+
+    async fn check_proxy_user(&self, caller: &Caller) -> Result<(), Exception> {
+        Ok(self.0.check_proxy_user(caller).await?)
+    }
+
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
-        let user = self.0.admit(&request.caller.identity(), Cost::Heavy, request.body.len()).await?;
-        let admin = Admin { router: &self.0, user: user.with_caller_context(request.caller_context.clone()) };
+        let user = self.0.admit_caller(&request.caller, Cost::Heavy, request.body.len()).await?;
+        let user = user.with_caller_context(request.caller_context.clone());
+        let admin = Admin { router: &self.0, user, actor: Actor::from(&*request.caller) };
         Ok(match request.method.as_str() {
             GetGroupsForUserRequest::METHOD => admin.groups(request.decode()?).await?.encode_to_vec(),
             GetSubClustersRequest::METHOD => admin.subclusters().encode_to_vec(),
@@ -55,6 +66,13 @@ impl Service for AdminService {
 struct Admin<'a> {
     router: &'a Router,
     user: User,
+    actor: Actor,
+}
+
+impl Admin<'_> {
+    async fn require_admin(&self) -> Result<(), Exception> {
+        Ok(self.router.require_admin(&self.user).await?)
+    }
 }
 
 /// A refusal that a stock client shows and does not retry.

@@ -81,6 +81,7 @@ impl Admin<'_> {
         self.require_admin().await?;
         let by = Authorship { author: self.user.name().to_owned(), note, base: None };
         let applied = self.router.change_policy(&by, move |policy| Ok(edit(policy)?)).await?;
+        self.router.audit_policy(&self.actor, &applied, &by.note).await;
         let outcome = if applied.stored { "Success" } else { "Nothing to change" };
         Ok(format!("{outcome}: policy version {} is in force.", applied.version))
     }

@@ -94,6 +94,10 @@ impl Admin<'_> {
             async move { self.user.forward(&upstream, protocol::ADMIN, method, request).await }
         };
         let gathered = self.router.ask(&upstreams, send).await;
+        if !gathered.answers.is_empty() && method != CheckForDecommissioningNodesRequest::METHOD {
+            let done: Vec<_> = gathered.answers.iter().map(|(upstream, _)| upstream.id.as_str()).collect();
+            self.router.audit(&self.actor, "rmadmin", &format!("{method} in {}", done.join(", "))).await;
+        }
         // Encoded messages laid end to end are their merger. The one reply with content is a list of nodes.
         let merged = gathered.answers.iter().flat_map(|(_, reply)| reply.iter().copied()).collect();
         if gathered.missing.is_empty() { Ok(merged) } else { Err(account_of(method, gathered)) }
@@ -126,21 +130,6 @@ impl Admin<'_> {
         let mut seen = HashSet::new();
         let groups = gathered.answers.into_iter().flat_map(|(_, reply)| reply.groups);
         Ok(GetGroupsForUserResponse { groups: groups.filter(|group| seen.insert(group.clone())).collect() })
-    }
-
-    /// A change to the federation needs a caller whom every ResourceManager that is up takes for an admin. They are
-    /// asked by the one admin call that checks `yarn.admin.acl` and changes nothing.
-    pub(super) async fn require_admin(&self) -> Result<(), Exception> {
-        let request = &CheckForDecommissioningNodesRequest::default();
-        let check = |upstream: Arc<Upstream>| async move { self.user.call(&upstream, request).await };
-        let Gathered { answers, missing } = self.router.ask(&self.router.federation().upstreams, check).await;
-        match missing.iter().find(|failure| !failure.is_silence()) {
-            Some(failure) => Err(refusal(format!("only an admin of every sub-cluster may do this: {failure}"))),
-            None if answers.is_empty() => {
-                Err(refusal(format!("cannot tell who is an admin: {}", Error::NoneAnswered(missing))))
-            }
-            None => Ok(()),
-        }
     }
 }
 

@@ -6,11 +6,12 @@ mod listing;
 mod reports;
 mod reservations;
 mod submission;
+mod tokens;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use plait_ipc::{CallError, Exception, Request, Service};
+use plait_ipc::{Admission, CallError, Caller, Exception, Request, Service, TokenGrant};
 use plait_proto::protocol;
 use prost::Message;
 
@@ -26,7 +27,8 @@ enum Treatment {
     Merge(&'static Rules),
     /// Any sub-cluster can answer.
     Any,
-    /// Goes to whichever sub-cluster issued the token.
+    /// With Kerberos, the Routers answer these two. Else they go to any sub-cluster, and to the token's issuer.
+    NewToken,
     Issuer,
     NewApplication,
     Submit,
@@ -81,7 +83,7 @@ impl Treatment {
             "updateReservation" => Self::UpdateReservation,
             "deleteReservation" => Self::DeleteReservation,
             "listReservations" => Self::ListReservations,
-            "getDelegationToken" => Self::Any,
+            "getDelegationToken" => Self::NewToken,
             "renewDelegationToken" | "cancelDelegationToken" => Self::Issuer,
             _ => return None,
         })
@@ -90,7 +92,7 @@ impl Treatment {
     fn cost(&self) -> Cost {
         match self {
             Self::Merge(_) | Self::List | Self::Queue | Self::ListReservations | Self::Issuer => Cost::Heavy,
-            Self::Submit | Self::SubmitReservation => Cost::Heavy,
+            Self::Submit | Self::SubmitReservation | Self::NewToken => Cost::Heavy,
             _ => Cost::Light,
         }
     }
@@ -110,7 +112,7 @@ impl ClientService {
         match treatment {
             Treatment::Home(subject, repeat) => Ok(call.at_home(subject, repeat).await?.0),
             Treatment::Merge(rules) => call.merged(rules).await,
-            Treatment::Any => call.router.at_any(|upstream| call.forward(upstream)).await,
+            Treatment::Any | Treatment::NewToken => call.router.at_any(|upstream| call.forward(upstream)).await,
             Treatment::Issuer => call.at_issuer().await,
             Treatment::NewApplication => call.new_application(&self.capabilities).await,
             Treatment::Submit => call.submit().await,
@@ -136,19 +138,34 @@ impl Service for ClientService {
         protocol::CLIENT
     }
 
-    /// Only the RM that issued a token knows its password.
-    fn accepts_tokens(&self) -> bool {
-        false
+    fn admission(&self) -> Admission {
+        self.router.admission()
+    }
+
+    /// A request somewhat over the limit is still read, so that its caller is told of the limit and stays connected.
+    fn max_request_bytes(&self) -> usize {
+        self.router.limits.request_bytes.saturating_mul(2).max(16 << 20)
+    }
+
+    async fn check_token(&self, identifier: Bytes) -> Result<TokenGrant, Exception> {
+        Ok(self.router.token_grant(&identifier).await?)
+    }
+
+    async fn check_proxy_user(&self, caller: &Caller) -> Result<(), Exception> {
+        Ok(self.router.check_proxy_user(caller).await?)
     }
 
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
         let Request { caller, method, body, caller_context } = request;
         let treatment = Treatment::of(&method).ok_or_else(|| Exception::no_such_method(&method, protocol::CLIENT))?;
-        let user = self.router.admit(&caller.identity(), treatment.cost(), body.len()).await?;
+        let user = self.router.admit_caller(&caller, treatment.cost(), body.len()).await?;
         let call = Call { router: &self.router, user: user.with_caller_context(caller_context), method: &method, body };
         // Most calls are reports. Boxing the others keeps their state out of what each report allocates.
         Ok(match treatment {
             Treatment::Report => call.report().await,
+            Treatment::NewToken | Treatment::Issuer if self.router.has_keytab() => {
+                return Box::pin(call.own_token(&caller)).await;
+            }
             other => Box::pin(self.treat(other, &call)).await,
         }?)
     }

@@ -24,6 +24,10 @@ pub(crate) enum OperatorError {
     Missing(&'static str),
     #[error("the {0} may have {MAX_REMARK} bytes at most")]
     TooLong(&'static str),
+    #[error("a new secret is needed, and it must differ from the other role's")]
+    EqualSecrets,
+    #[error("you are using a secret that this would retire; use the newest one, or rotate again if it is lost")]
+    OldSecret,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -44,7 +48,8 @@ impl From<OperatorError> for Status {
     fn from(error: OperatorError) -> Self {
         use OperatorError::*;
         let code = match &error {
-            Policy(_) | Hadoop(_) | Missing(_) | TooLong(_) => Code::InvalidArgument,
+            Policy(_) | Hadoop(_) | Missing(_) | TooLong(_) | EqualSecrets => Code::InvalidArgument,
+            OldSecret => Code::FailedPrecondition,
             NoSuchVersion(_) | NoSuchSubcluster(_) | Store(StoreError::UnknownMember(_)) => Code::NotFound,
             Store(StoreError::PolicyChanged { .. }) => Code::Aborted,
             Store(error) if error.is_transient() => Code::Unavailable,

@@ -1,6 +1,6 @@
 //! The control port: gRPC for operators and for nodes, each behind its own secret.
 //!
-//! What the operator's calls do is written as methods of [`Router`], which the admin port shares.
+//! What the operator's calls do is written as methods of [`Router`](crate::Router), which the admin port shares.
 
 mod access;
 mod error;
@@ -9,32 +9,37 @@ mod generated;
 mod node;
 mod operator;
 mod policy;
+mod secrets;
 mod status;
 
 use std::sync::Arc;
 
-use plait_proto::control::Secret;
+use axum::middleware::from_fn_with_state;
 use tokio::net::TcpListener;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
 
-use self::access::{Role, Secrets};
-use crate::Router;
+pub(crate) use self::access::Access;
+use crate::http::{self, Tls};
 
 /// Each proxy with a live AM may hold one.
 const MAX_CONNECTIONS: usize = 50_000;
 
 pub(crate) async fn serve(
     listener: TcpListener,
-    router: Arc<Router>,
-    operator_secret: Secret,
-    node_secret: Secret,
+    access: Arc<Access>,
+    tls: Option<Arc<ServerConfig>>,
     stop: CancellationToken,
 ) {
-    let secrets = Secrets { operator: operator_secret, node: node_secret };
-    let (nodes, node_upkeep) = node::service(router.clone());
-    let routes = Routes::new(secrets.guard(Role::Operator, operator::service(router)))
-        .add_service(secrets.guard(Role::Node, nodes));
-    let serve = crate::http::serve(listener, routes.prepare().into_axum_router(), MAX_CONNECTIONS, stop.clone());
+    let (nodes, node_upkeep) = node::service(access.router.clone());
+    let operators = axum::Router::new()
+        .route_service("/plait.operator.Operator/{call}", operator::service(access.clone()))
+        .route_layer(from_fn_with_state(access.clone(), access::admit_operator));
+    let nodes = axum::Router::new()
+        .route_service("/plait.node.Node/{call}", nodes)
+        .route_layer(from_fn_with_state(access, access::admit_node));
+    // Commands and proxies on this machine may dial an address that the certificate does not name.
+    let tls = tls.map(|config| Tls::new(&config).unless_local());
+    let serve = http::serve(listener, operators.merge(nodes), tls, MAX_CONNECTIONS, stop.clone());
     tokio::join!(serve, stop.run_until_cancelled(node_upkeep));
 }

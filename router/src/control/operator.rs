@@ -7,18 +7,31 @@ use plait_proto::control::operator::operator_server::{Operator, OperatorServer};
 use plait_proto::control::operator::*;
 use tonic::{Request, Response, Status};
 
+use super::access::{self, Access};
+use super::error::OperatorError;
 use crate::Router;
+use crate::security::Actor;
 
 /// Roomy enough that a policy just past its limit is refused in the policy's own words.
 const MAX_REQUEST_BYTES: usize = 2 * MAX_POLICY_BYTES;
 
-pub(super) fn service(router: Arc<Router>) -> OperatorServer<impl Operator> {
-    OperatorServer::new(Service(router)).max_decoding_message_size(MAX_REQUEST_BYTES)
+pub(super) fn service(access: Arc<Access>) -> OperatorServer<impl Operator> {
+    OperatorServer::new(Service(access.router.clone(), access)).max_decoding_message_size(MAX_REQUEST_BYTES)
 }
 
-struct Service(Arc<Router>);
+struct Service(Arc<Router>, Arc<Access>);
 
 type Reply<T> = Result<Response<T>, Status>;
+
+fn signed_in<T>(request: &Request<T>) -> Result<access::Operator, Status> {
+    request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("no operator has signed in"))
+}
+
+/// Who makes a change, and the request with that name as its author.
+fn authored<T>(request: Request<T>, author: fn(&mut T) -> &mut String) -> Result<(Actor, T), Status> {
+    let (operator, mut request) = (signed_in(&request)?, request.into_inner());
+    Ok((operator.actor(author(&mut request)), request))
+}
 
 #[tonic::async_trait]
 impl Operator for Service {
@@ -27,11 +40,17 @@ impl Operator for Service {
     }
 
     async fn cordon(&self, request: Request<CordonRequest>) -> Reply<Subcluster> {
-        Ok(self.0.cordon(request.get_ref()).await?.into())
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        let cordoned = self.0.cordon(&request).await?;
+        self.0.audit(&actor, "subcluster cordon", &format!("{}: {}", cordoned.id, request.reason)).await;
+        Ok(cordoned.into())
     }
 
     async fn uncordon(&self, request: Request<UncordonRequest>) -> Reply<Subcluster> {
-        Ok(self.0.uncordon(request.get_ref()).await?.into())
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        let open = self.0.uncordon(&request).await?;
+        self.0.audit(&actor, "subcluster uncordon", &open.id).await;
+        Ok(open.into())
     }
 
     async fn locate_nodes(&self, request: Request<LocateNodesRequest>) -> Reply<LocateNodesReply> {
@@ -47,13 +66,38 @@ impl Operator for Service {
     }
 
     async fn apply_policy(&self, request: Request<ApplyPolicyRequest>) -> Reply<Applied> {
-        let ApplyPolicyRequest { text, by } = request.into_inner();
-        Ok(self.0.apply_policy(text, &by.unwrap_or_default()).await?.into())
+        let (actor, request) = authored(request, |request| &mut request.by.get_or_insert_default().author)?;
+        let by = request.by.unwrap_or_default();
+        let applied = self.0.apply_policy(request.text, &by).await?;
+        self.0.audit_policy(&actor, &applied, &by.note).await;
+        Ok(applied.into())
     }
 
     async fn rollback_policy(&self, request: Request<RollbackPolicyRequest>) -> Reply<Applied> {
-        let RollbackPolicyRequest { version, by } = request.into_inner();
-        Ok(self.0.rollback_policy(version, by.unwrap_or_default()).await?.into())
+        let (actor, request) = authored(request, |request| &mut request.by.get_or_insert_default().author)?;
+        let applied = self.0.rollback_policy(request.version, request.by.unwrap_or_default()).await?;
+        self.0.audit_policy(&actor, &applied, &format!("back to version {}", request.version)).await;
+        Ok(applied.into())
+    }
+
+    async fn add_secrets(&self, request: Request<AddSecretsRequest>) -> Reply<AddSecretsReply> {
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        self.1.add_secrets(&request, &actor).await?;
+        Ok(AddSecretsReply {}.into())
+    }
+
+    async fn retire_secrets(&self, request: Request<RetireSecretsRequest>) -> Reply<RetireSecretsReply> {
+        let by = signed_in(&request)?;
+        Ok(self.1.retire_secrets(&by, &by.actor(&mut request.into_inner().author)).await?.into())
+    }
+
+    async fn audit(&self, request: Request<AuditRequest>) -> Reply<AuditReply> {
+        let AuditRequest { before, limit } = request.into_inner();
+        let records = self.0.store.audit_records(before, limit.max(1) as usize).await.map_err(OperatorError::from)?;
+        let shown = |plait_store::AuditRecord { number, time_ms, author, proof, address, action, detail }| {
+            AuditRecord { number, time_ms, author, proof, address, action, detail }
+        };
+        Ok(AuditReply { records: records.into_iter().map(shown).collect() }.into())
     }
 
     async fn policy_history(&self, request: Request<PolicyHistoryRequest>) -> Reply<PolicyHistoryReply> {

@@ -11,6 +11,7 @@ use plait_store::StoreError;
 
 use super::error::{OperatorError, Result, remark, required_remark};
 use crate::Router;
+use crate::security::Actor;
 
 /// How many recent submissions a plan replays.
 const REPLAYED: usize = 1000;
@@ -91,15 +92,18 @@ impl Router {
                 return Ok(applied(version));
             }
             match self.store.apply_policy(next.text(), &author, &note, Some(by.base.unwrap_or(version))).await {
-                Ok(stored) => {
-                    tracing::info!(version = stored.version, ?author, ?note, "applied a policy");
-                    return Ok(applied(stored.version));
-                }
+                Ok(stored) => return Ok(applied(stored.version)),
                 Err(StoreError::PolicyChanged { .. }) if by.base.is_none() => {}
                 Err(error) => return Err(error.into()),
             }
         }
         Err(StoreError::Contended.into())
+    }
+
+    pub(crate) async fn audit_policy(&self, actor: &Actor, applied: &Applied, note: &str) {
+        if applied.stored {
+            self.audit(actor, "policy change", format!("version {} {note}", applied.version).trim_end()).await;
+        }
     }
 
     pub(super) async fn checked_policy(&self, text: String) -> Result<Policy> {

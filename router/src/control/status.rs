@@ -30,15 +30,13 @@ impl Router {
             (required_remark("reason", &request.reason)?, required_remark("author", &request.author)?);
         let id = self.member_named(&request.id)?;
         self.store.cordon(&id, &reason, &author).await?;
-        tracing::info!(subcluster = %id, ?author, ?reason, "cordoned");
         self.subcluster(&id)
     }
 
     pub(crate) async fn uncordon(&self, request: &UncordonRequest) -> Result<Subcluster> {
-        let author = required_remark("author", &request.author)?;
+        required_remark("author", &request.author)?;
         let id = self.member_named(&request.id)?;
         self.store.uncordon(&id).await?;
-        tracing::info!(subcluster = %id, ?author, "uncordoned");
         self.subcluster(&id)
     }
 

@@ -9,16 +9,16 @@ use axum::extract::ConnectInfo;
 use bytes::Bytes;
 use http::header::{self, AsHeaderName, HeaderMap, HeaderValue};
 use http::{Method, Request, StatusCode, Version};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use plait_ipc::{CallError, Exception, Identity, class};
+use plait_ipc::{Budget, CallError, Caller, Exception, Identity, class};
 use plait_policy::SubclusterId;
 use tokio::time::timeout;
 
 use super::document::{Document, Format};
-use super::query;
 use super::reply::{self, Fault, Outcome, Reply};
 use super::routes::{Route, Treatment};
+use super::{Port, query, sign_in};
 use crate::{Error, Failure, Router, Upstream, User};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,14 +49,16 @@ pub(super) struct Call<'r> {
 
 impl<'r> Call<'r> {
     pub(super) async fn admit(
-        router: &'r Router,
+        port: &'r Port,
+        caller: Option<&Caller>,
         route: Route,
         request: Request<Body>,
         format: Format,
     ) -> Result<Self, Fault> {
-        let (mut head, body) = request.into_parts();
+        let (router, (mut head, body)) = (&*port.router, request.into_parts());
         let peer = head.extensions.remove::<ConnectInfo<SocketAddr>>();
-        let mut request = Request::from_parts(head, read_body(body, router.limits().request_bytes).await?);
+        let mut request =
+            Request::from_parts(head, read_body(body, router.limits().request_bytes, &port.budget).await?);
         request.extensions_mut().clear();
         *request.version_mut() = Version::HTTP_11;
         if request.method() == Method::HEAD {
@@ -80,7 +82,10 @@ impl<'r> Call<'r> {
             };
             reply::set_header(headers, FORWARDED_FOR, hops);
         }
-        let identity = identify(&mut request);
+        let identity = match caller {
+            Some(caller) => sign_in::act_for(caller, &mut request),
+            None => identify(&mut request),
+        };
         let user = router.admit(&identity, route.treatment.cost(), request.body().len()).await?;
         Ok(Self { router, route, user, format, request, refusals: Mutex::default() })
     }
@@ -178,20 +183,29 @@ pub(super) fn header_text(headers: &HeaderMap, name: impl AsHeaderName) -> &str 
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-async fn read_body(body: Body, limit: usize) -> Result<Bytes, Fault> {
-    let too_large =
-        || Fault::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this Router takes requests of at most {limit} bytes"));
-    match timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => {
-            let body = body.to_bytes();
-            Ok(body.slice(if body.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }..))
+async fn read_body(mut body: Body, limit: usize, budget: &Budget) -> Result<Bytes, Fault> {
+    let (mut read, mut charge) = (Vec::new(), budget.open());
+    let collect = async {
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| Fault::bad_request(format!("the body could not be read: {error}")))?;
+            read.extend_from_slice(&frame.into_data().unwrap_or_default());
+            if read.len() > limit {
+                let advice = format!("this Router takes requests of at most {limit} bytes");
+                return Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, advice));
+            }
+            if read.len() > Budget::FREE_BYTES && !charge.raise_to(read.capacity()) {
+                return Err(Fault::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "too many large requests are arriving at once",
+                ));
+            }
         }
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Fault::bad_request(format!("the body could not be read: {error}"))),
-        Err(_) => {
-            Err(Fault::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not come within {BODY_TIMEOUT:?}")))
-        }
-    }
+        Ok(())
+    };
+    let late = |_| Fault::new(StatusCode::REQUEST_TIMEOUT, format!("the body did not come within {BODY_TIMEOUT:?}"));
+    timeout(BODY_TIMEOUT, collect).await.map_err(late)??;
+    let body = if read.len() > Budget::FREE_BYTES { charge.attach(read.into()) } else { read.into() };
+    Ok(body.slice(if body.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 }..))
 }
 
 /// With simple authentication, an RM answers `user.name` with a cookie that only it can check. So the name in such a

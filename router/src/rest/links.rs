@@ -12,11 +12,11 @@ pub(super) const IN_XML: &str = "rackingUrl>";
 pub(super) const IN_HTML: &str = "href=\"";
 
 /// `scheme://host:port` as the caller sees this Router. `None` if `Host` is absent or is no host.
-pub(super) fn origin(headers: &HeaderMap) -> Option<String> {
+pub(super) fn origin(headers: &HeaderMap, tls: bool) -> Option<String> {
     let host = headers.get(header::HOST)?.to_str().ok()?;
     let is_host =
         !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]".contains(&byte));
-    let behind_tls = headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
+    let behind_tls = tls || headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
     is_host.then(|| [if behind_tls { "https://" } else { "http://" }, host].concat())
 }
 
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_host_header_that_is_no_host_is_not_repeated() {
-        let with_host = |host: &str| origin(&HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]));
+        let with_host = |host: &str| origin(&HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]), false);
         assert_eq!(with_host("[::1]:8089").unwrap(), "http://[::1]:8089");
         assert_eq!(with_host("a\"<b"), None);
     }

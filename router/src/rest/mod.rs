@@ -3,6 +3,7 @@
 //! `routes` gives each path a treatment. A `Call` is one caller's request on its way to the RMs, and `cluster`,
 //! `administration`, `listing`, `application`, `submission`, `pages` and `job_pages` carry the treatments out on the
 //! Router's core. `document` reads JSON and XML as one tree, `merge` holds the rules, and `reply` is the edge.
+//! On a secure Router, `sign_in` comes first, and `tokens` answers the calls about delegation tokens.
 
 mod administration;
 mod application;
@@ -17,17 +18,21 @@ mod pages;
 mod query;
 mod reply;
 mod routes;
+mod sign_in;
 mod submission;
+mod tokens;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::response::Response;
 use axum::routing::get;
 use futures::FutureExt;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
+use plait_ipc::{Budget, Caller};
 use tokio::net::TcpListener;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
 use self::call::Call;
@@ -36,6 +41,8 @@ use self::reply::Fault;
 use self::routes::{Route, Treatment};
 pub(crate) use self::submission::resubmit;
 use crate::Router;
+use crate::http::Tls;
+use crate::security::{Actor, NO_KEYTAB};
 
 const MAX_CONNECTIONS: usize = 4096;
 
@@ -43,35 +50,67 @@ struct Port {
     router: Arc<Router>,
     /// The address that the port is bound to, unless that is a wildcard.
     ip: Option<IpAddr>,
+    tls: bool,
+    budget: Budget,
 }
 
-pub(crate) async fn serve(listener: TcpListener, router: Arc<Router>, stop: CancellationToken) {
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Arc<Router>,
+    tls: Option<Arc<ServerConfig>>,
+    stop: CancellationToken,
+) {
     let ip = listener.local_addr().ok().map(|bound| bound.ip()).filter(|ip| !ip.is_unspecified());
     let app = axum::Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).fallback(answer);
-    crate::http::serve(listener, app.with_state(Arc::new(Port { router, ip })), MAX_CONNECTIONS, stop).await;
+    let port = Port { budget: Budget::for_requests_of(router.limits.request_bytes), router, ip, tls: tls.is_some() };
+    crate::http::serve(listener, app.with_state(Arc::new(port)), tls.as_deref().map(Tls::new), MAX_CONNECTIONS, stop)
+        .await;
 }
 
 async fn readiness(State(port): State<Arc<Port>>) -> (StatusCode, &'static str) {
     match port.router.is_ready() {
+        _ if port.router.is_secure() && !port.router.has_keytab() => (StatusCode::SERVICE_UNAVAILABLE, NO_KEYTAB),
         true => (StatusCode::OK, "ready\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "not every sub-cluster has been probed yet\n"),
     }
 }
 
-async fn answer(State(port): State<Arc<Port>>, request: Request) -> Response {
+async fn answer(
+    State(port): State<Arc<Port>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+) -> Response {
     let format = Format::accepted_by(call::header_text(request.headers(), http::header::ACCEPT));
-    let origin = links::origin(request.headers()).unwrap_or_else(|| port.router.web_url().to_owned());
-    respond(&port, request, format, &origin).await.unwrap_or_else(|fault| fault.into_response(format))
+    let origin = links::origin(request.headers(), port.tls).unwrap_or_else(|| port.router.web_url().to_owned());
+    let mut sign_in_headers = HeaderMap::new();
+    let outcome = async {
+        let caller = match port.router.is_secure() {
+            true => Some(port.sign_in(request.headers(), request.uri(), peer, &mut sign_in_headers).boxed().await?),
+            false => None,
+        };
+        respond(&port, request, caller.as_ref(), peer, format, &origin).await
+    };
+    let mut response = outcome.await.unwrap_or_else(|fault| fault.into_response(format));
+    response.headers_mut().extend(sign_in_headers);
+    response
 }
 
-async fn respond(port: &Port, request: Request, format: Format, origin: &str) -> Result<Response, Fault> {
+async fn respond(
+    port: &Port,
+    request: Request,
+    caller: Option<&Caller>,
+    peer: SocketAddr,
+    format: Format,
+    origin: &str,
+) -> Result<Response, Fault> {
     let route = Route::find(request.method(), request.uri().path())?;
-    let call = Call::admit(&port.router, route, request, format).await?;
+    let call = Call::admit(port, caller, route, request, format).await?;
     // Boxed one by one, so that a call pays only for the future of its own treatment.
     let treated = match (call.route.treatment, call.parameter(query::SUBCLUSTER)) {
         (Treatment::JobPage, _) => return call.job_page(port.ip, origin).boxed().await,
+        (Treatment::NewToken | Treatment::Issuer, _) if let Some(caller) = caller => call.own_token(caller).boxed(),
         (_, Some(named)) => call.at_named(named).boxed(),
-        (Treatment::Any, _) => call.at_any().boxed(),
+        (Treatment::Any | Treatment::NewToken, _) => call.at_any().boxed(),
         (Treatment::Info, _) => call.info().boxed(),
         (Treatment::Merge(root, rule), _) => call.merged(root, rule).boxed(),
         (Treatment::Metrics, _) => call.metrics().boxed(),
@@ -100,5 +139,10 @@ async fn respond(port: &Port, request: Request, format: Format, origin: &str) ->
         (Treatment::ClusterPage, _) => call.cluster_page().boxed(),
     };
     let reply = treated.await.or_else(|fault| call.refusal_behind(fault))?;
+    if call.route.treatment.administers() && !call.request.method().is_safe() && reply.status().is_success() {
+        let unproven = || Actor { name: call.user.name().to_owned(), proof: "none".to_owned(), peer };
+        let change = format!("{} {}", call.request.method(), call.request.uri().path());
+        port.router.audit(&caller.map_or_else(unproven, Actor::from), "rest", &change).boxed().await;
+    }
     Ok(reply::finish(reply, origin))
 }

@@ -77,7 +77,10 @@ fn status_of(error: &Error) -> StatusCode {
         Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
         _ if error.is_transient() => StatusCode::SERVICE_UNAVAILABLE,
         Error::ApplicationNotFound(_) => StatusCode::NOT_FOUND,
-        Error::Invalid(_) | Error::Refused(_) | Error::UnknownSubcluster(_) => StatusCode::BAD_REQUEST,
+        Error::Denied(_) => StatusCode::FORBIDDEN,
+        Error::Invalid(_) | Error::InvalidToken(_) | Error::Refused(_) | Error::UnknownSubcluster(_) => {
+            StatusCode::BAD_REQUEST
+        }
         _ => StatusCode::BAD_GATEWAY,
     }
 }

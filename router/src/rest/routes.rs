@@ -29,7 +29,8 @@ pub(super) enum Treatment {
     LabelNodes,
     /// Each RM has its own, so the caller must say which.
     Named,
-    /// It goes to the RM that issued the token.
+    /// With Kerberos, the Routers answer these two. Else they go to any RM, and to the token's issuer.
+    NewToken,
     Issuer,
     List,
     Application,
@@ -99,7 +100,7 @@ static REST: &Routes = &[
     ("POST", "reservation/update", UpdateReservation),
     ("POST", "reservation/delete", DeleteReservation),
     ("GET", "reservation/list", Merge("reservationListInfo", &tables::RESERVATIONS)),
-    ("POST", "delegation-token", Any),
+    ("POST", "delegation-token", NewToken),
     ("POST", "delegation-token/expiration", Issuer),
     ("DELETE", "delegation-token", Issuer),
     // What another version or a fork may serve.
@@ -128,9 +129,14 @@ impl Treatment {
     pub(super) fn cost(self) -> Cost {
         match self {
             Merge(..) | Metrics | Statistics | Scheduler | List | Everywhere | LabelNodes | Issuer => Cost::Heavy,
-            Submit | SubmitReservation | NewApplication => Cost::Heavy,
+            Submit | SubmitReservation | NewApplication | NewToken => Cost::Heavy,
             _ => Cost::Light,
         }
+    }
+
+    /// Whether, other than as a read, it is an admin's change.
+    pub(super) fn administers(self) -> bool {
+        matches!(self, Node | Everywhere | LabelNode | LabelNodes | Named)
     }
 
     /// Whether sending it straight to one RM would get round the policy, or leave Plait's records wrong.

@@ -1,6 +1,6 @@
 //! Encrypts the submissions that are kept for a restart. They hold their users' tokens.
 //!
-//! The key is derived from the operator's secret, which every Router has and which is never in the store.
+//! The key is derived from a secret in the Routers' settings, which is never in the store.
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::hkdf::{HKDF_SHA256, Salt};

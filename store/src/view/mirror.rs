@@ -10,7 +10,7 @@ use super::{DIGESTS, View, WATCHED, Watched};
 use crate::backend::{Batch, Cell, Scan};
 use crate::members::Membership;
 use crate::store::{END, Tables, encode};
-use crate::{Guidance, PolicyVersion, Report, Result, StoreError};
+use crate::{Guidance, PolicyVersion, Report, Result, Secrets, StoreError};
 
 /// Two for each sub-cluster, and the policy.
 const MAX_KEYS: usize = 100_000;
@@ -23,6 +23,7 @@ pub(super) struct Mirror {
     reports: BTreeMap<SubclusterId, Arc<Report>>,
     policy: Option<Arc<PolicyVersion>>,
     guidance: Arc<Guidance>,
+    secrets: Arc<Secrets>,
     changed: bool,
 }
 
@@ -75,6 +76,10 @@ impl Mirror {
                 (_, known) => known.into_iter().for_each(|known| repair.put_policy(known)),
             },
             Watched::Guidance => self.guidance = Arc::new(cell.decode()?.unwrap_or_default()),
+            Watched::Secrets => match cell.decode::<Secrets>()?.unwrap_or_default() {
+                stored if self.secrets.changed_ms <= stored.changed_ms => self.secrets = Arc::new(stored),
+                _ => repair.put_watched(&key, &*self.secrets),
+            },
             // A lost report is kept here until its agent writes the next.
             Watched::Report(id) => self.reports.extend(cell.decode()?.map(|report| (id.clone(), Arc::new(report)))),
         }
@@ -100,7 +105,15 @@ impl Mirror {
         reports.retain(|id, _| members.contains_key(id));
         let removed = self.members.iter().filter(|(_, membership)| membership.removed);
         let removed = removed.map(|(id, membership)| (id.clone(), membership.changed_ms)).collect();
-        View { members, reports, policy: self.policy.clone(), guidance: self.guidance.clone(), removed, outage: None }
+        View {
+            members,
+            reports,
+            policy: self.policy.clone(),
+            guidance: self.guidance.clone(),
+            removed,
+            secrets: self.secrets.clone(),
+            outage: None,
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::backend::{Batch, Cell, Hint, Table};
 use crate::store::{Tables, encode};
-use crate::{Guidance, Member, PolicyVersion, Report, Result, Store};
+use crate::{Guidance, Member, PolicyVersion, Report, Result, Secrets, Store};
 use mirror::Mirror;
 
 pub(crate) const WATCHED: Table = Table("watched");
@@ -36,6 +36,7 @@ pub struct View {
     pub guidance: Arc<Guidance>,
     /// The members that an operator took out, each with the time.
     pub removed: BTreeMap<SubclusterId, i64>,
+    pub secrets: Arc<Secrets>,
     /// Why the store cannot be read just now, if so. The rest is then the last that was read.
     pub outage: Option<String>,
 }
@@ -126,6 +127,7 @@ pub(crate) enum Watched {
     Member(SubclusterId),
     Report(SubclusterId),
     Policy,
+    Secrets,
     Guidance,
 }
 
@@ -136,6 +138,7 @@ impl Watched {
             Some(("member", id)) => id.parse().ok().map(Self::Member),
             Some(("report", id)) => id.parse().ok().map(Self::Report),
             _ if key == "guidance" => Some(Self::Guidance),
+            _ if key == "secrets" => Some(Self::Secrets),
             _ => (key == "policy").then_some(Self::Policy),
         }
     }
@@ -146,6 +149,7 @@ impl fmt::Display for Watched {
         match self {
             Self::Member(id) => write!(f, "member/{id}"),
             Self::Report(id) => write!(f, "report/{id}"),
+            Self::Secrets => f.write_str("secrets"),
             Self::Policy => f.write_str("policy"),
             Self::Guidance => f.write_str("guidance"),
         }

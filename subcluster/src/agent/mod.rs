@@ -13,6 +13,7 @@ mod tests;
 
 use std::time::Duration;
 
+use plait_ipc::Keyring;
 use plait_policy::SubclusterId;
 use plait_proto::site::RmAddress;
 use plait_store::{Store, StoreError};
@@ -44,8 +45,18 @@ impl Handle {
 
 /// Registers the member, and polls until `stop`. The ResourceManager need not be up yet.
 pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Result<Handle, StoreError> {
+    start_with(config, &Keyring::default(), store, stop).await
+}
+
+/// As [`start`], for a cluster that may demand Kerberos or TLS.
+pub async fn start_with(
+    config: Config,
+    keyring: &Keyring,
+    store: Store,
+    stop: CancellationToken,
+) -> Result<Handle, StoreError> {
     store.register(&config.id, &config.rms).await?;
-    let agent = Agent { rm: Rm::new(&config.rms), config, store };
+    let agent = Agent { rm: Rm::new(&config.rms, keyring), config, store };
     Ok(Handle(tokio::spawn(async move {
         let jobs = async {
             tokio::join!(

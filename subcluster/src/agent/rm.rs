@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
-use plait_ipc::{CallError, Client, Endpoints, Identity, WebClient};
+use plait_ipc::{CallError, Client, Identity, Keyring, WebClient};
 use plait_proto::site::RmAddress;
 use plait_proto::{Call, login_name, protocol};
 use plait_store::StoreError;
@@ -41,12 +41,12 @@ pub(super) struct Rm {
 }
 
 impl Rm {
-    pub(super) fn new(rms: &[RmAddress]) -> Self {
+    pub(super) fn new(rms: &[RmAddress], keyring: &Keyring) -> Self {
         let user = login_name();
         Self {
             query: form_urlencoded::Serializer::new(String::new()).append_pair("user.name", &user).finish(),
-            rpc: Client::new(Endpoints::new(rms.iter().map(|rm| &rm.client)), protocol::CLIENT, Identity::user(user)),
-            web: WebClient::new(rms.iter().map(|rm| &rm.web)),
+            rpc: Client::new(keyring.endpoints(rms, |rm| &rm.client), protocol::CLIENT, Identity::Own),
+            web: keyring.web(rms),
         }
     }
 
@@ -57,7 +57,7 @@ impl Rm {
     pub(super) async fn page<P: Page>(&self, limit: Duration) -> Result<P, PollError> {
         let path = P::PATH;
         let request = Request::get(format!("{path}?{}", self.query)).header(header::ACCEPT, "application/json");
-        let request = request.body(Bytes::new()).expect("a fixed path and an encoded query");
+        let request = request.extension(Identity::Own).body(Bytes::new()).expect("a fixed path and an encoded query");
         let response = self.web.fetch(request, MAX_PAGE_BYTES, limit).await?;
         if response.status() != StatusCode::OK {
             return Err(PollError::Status { path, status: response.status() });

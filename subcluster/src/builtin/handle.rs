@@ -39,7 +39,7 @@ pub async fn start(config: Config, shutdown: CancellationToken) -> Result<Handle
     let reserve = || Reserved::new(SocketAddr::new(bind, 0)).map_err(cannot_listen);
     let ports = [reserve()?, reserve()?, reserve()?, reserve()?];
     let [client, scheduler, admin, web] = ports.each_ref().map(|port| port.dialled_as().to_string());
-    let address = RmAddress { id: String::new(), client, scheduler, admin, web: format!("http://{web}") };
+    let address = RmAddress { client, scheduler, admin, web: format!("http://{web}"), ..RmAddress::default() };
 
     let mut node_listeners = Vec::new();
     for node in nodes.iter_mut().filter(|_| kind == NodeKind::Real) {

@@ -27,7 +27,7 @@ impl Federation {
     pub(crate) async fn start_generator_with(&self, adjust: impl FnOnce(&mut Config)) -> Generator {
         let soon = Duration::from_millis(100);
         let mut config =
-            Config { dry_run: false, lost_after: Duration::from_secs(1), clean_every: soon, record_grace: soon };
+            Config { lost_after: Duration::from_secs(1), clean_every: soon, record_grace: soon, ..Config::default() };
         adjust(&mut config);
         let (store, stop) = (Store::on(self.backend.clone()).await.unwrap(), self.stop.child_token());
         Generator { handle: plait_gpg::start(config, store, stop.clone()).await.unwrap(), stop }

@@ -29,7 +29,8 @@ impl Federation {
             bind: SocketAddr::new(unshared_ip().into(), 0),
             homes: homes.collect(),
             routers: self.routers.iter().map(|router| router.addresses.control.to_string()).collect(),
-            node_secret: Secret::new(NODE_SECRET),
+            node_secret: std::sync::Arc::new(Secret::new(NODE_SECRET)),
+            trust: Default::default(),
             state_dir: self.dir.path().join(format!("proxy-{}", PROXIES.fetch_add(1, Ordering::Relaxed))),
             settings: Settings::default(),
         }

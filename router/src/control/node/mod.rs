@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use plait_ipc::class;
+use plait_ipc::{Identity, class};
 use plait_policy::SubclusterId;
 use plait_proto::control::node::node_server::{Node, NodeServer};
 use plait_proto::control::node::{
@@ -24,7 +24,7 @@ use tokio::sync::watch;
 use tonic::{Code, Request, Response, Status};
 
 use crate::homes::Search;
-use crate::{Error, Failure, Router, users};
+use crate::{Error, Failure, Router};
 
 type Result<T, E = NodeError> = std::result::Result<T, E>;
 
@@ -127,7 +127,7 @@ impl Router {
         let mut record = self.store.app(application).await?;
         if record.as_ref().is_none_or(|record| !record.accepted && record.home.as_str() != home) {
             // It did not come through a Router, or the store has lost it. A search records what it finds.
-            if let Search::Unsure(error) = self.search(&self.user(&users::own_identity()), application).await {
+            if let Search::Unsure(error) = self.search(&self.user(&Identity::Own), application).await {
                 return Err(error.into());
             }
             record = self.store.app(application).await?;

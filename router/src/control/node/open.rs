@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 
 use super::view::queue_there;
 use super::{NodeError, Result};
-use crate::{Error, Failure, Router, Upstream, User, users};
+use crate::{Error, Failure, Router, Upstream, User};
 
 pub(super) const START_WAIT: Duration = Duration::from_secs(15);
 const START_POLL: Duration = Duration::from_millis(20);
@@ -106,7 +106,7 @@ impl Router {
         home.guard(client.connect(self.limits.call_timeout)).await.map_err(|error| home.failure(error))?;
 
         let record = self.record_at_home(attempt.application_id, home.id.as_str()).await?;
-        let report = report(&self.user(&users::own_identity()), &home, record.id).await?;
+        let report = report(&self.user(&Identity::Own), &home, record.id).await?;
         let report = report.ok_or(Error::ApplicationNotFound(record.id))?;
         if report.yarn_application_state().is_final() {
             return Err(NodeError::Superseded(attempt));

@@ -77,6 +77,9 @@ impl Call<'_> {
         let mut response = response.map(|body| while_it_flows(body, limit));
         site.bring_back(response.headers_mut(), &format!("{origin}{PREFIX}{id}"));
         reply::pass_on(response.headers_mut(), origin);
+        if self.router.is_secure() {
+            confine(response.headers_mut(), report.user != self.user.name());
+        }
         Ok(response)
     }
 
@@ -136,6 +139,16 @@ fn while_it_flows(body: Incoming, limit: Duration) -> Body {
         let chunk = timeout(limit, chunks.try_next()).await??;
         Ok::<_, BoxError>(chunk.map(|chunk| (chunk, chunks)))
     }))
+}
+
+/// A job's pages share the REST API's origin, where their scripts could act as whoever looks at them.
+fn confine(headers: &mut http::HeaderMap, is_anothers: bool) {
+    headers.remove(header::SET_COOKIE);
+    headers.remove(header::WWW_AUTHENTICATE);
+    headers.remove("service-worker-allowed");
+    if is_anothers {
+        headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox allow-scripts"));
+    }
 }
 
 fn tracking_url(report: &ApplicationReport) -> Option<&str> {

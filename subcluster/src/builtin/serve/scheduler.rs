@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use plait_ipc::{Exception, Request, Service, TokenGrant};
+use plait_ipc::{Admission, Exception, Request, Service, TokenGrant};
 use plait_proto::yarn::{
     AllocateRequest, AmrmTokenIdentifier, FinishApplicationMasterRequest, RegisterApplicationMasterRequest,
 };
@@ -20,8 +20,8 @@ impl Service for SchedulerService {
         protocol::SCHEDULER
     }
 
-    fn accepts_simple(&self) -> bool {
-        false
+    fn admission(&self) -> Admission {
+        Admission { simple: false, ..Admission::default() }
     }
 
     async fn check_token(&self, identifier: Bytes) -> Result<TokenGrant, Exception> {

@@ -1,45 +1,56 @@
 //! A client of a ResourceManager's web port, which finds the active one of an HA pair.
 
+mod spnego;
+
 use std::error::Error;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use http::{Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::{ClientConfig, RootCertStore};
+use plait_proto::{site::Spnego, tls::Trust};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{CallError, Endpoints};
+use self::spnego::Negotiator;
+use crate::kerberos::Login;
+use crate::{CallError, Endpoints, Identity};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Below the minute after which Hadoop's web server closes an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
+/// A failure comes with whether the request may have run.
+type Attempt = Result<Response<Incoming>, (bool, String)>;
+
 /// Its clones share their connections, and what they learn about which ResourceManager is active.
 #[derive(Debug, Clone)]
 pub struct WebClient {
     urls: Endpoints,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    negotiator: Option<Arc<Negotiator>>,
 }
 
 impl WebClient {
     /// Takes `http://host:port` or `https://host:port` for each ResourceManager of one cluster.
     pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        static TRUSTING_THE_SYSTEM: LazyLock<ClientConfig> = LazyLock::new(|| {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            tls(roots)
-        });
+        Self::secure(urls, &Trust::default(), None)
+    }
+
+    pub(crate) fn secure(
+        urls: impl IntoIterator<Item = impl AsRef<str>>,
+        trust: &Trust,
+        spnego: Option<(Arc<Login>, Spnego)>,
+    ) -> Self {
         let urls = Endpoints::new(urls.into_iter().map(|url| url.as_ref().trim_end_matches('/').to_owned()));
-        // Reading the system's certificates takes time and memory that plain HTTP can do without.
-        let secure = urls.addresses().iter().any(|url| url.starts_with("https:"));
-        let tls = if secure { TRUSTING_THE_SYSTEM.clone() } else { tls(RootCertStore::empty()) };
+        let uses_tls = urls.addresses().iter().any(|url| url.starts_with("https:"));
+        let tls = if uses_tls { trust.client() } else { Trust::nobody().client() };
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -50,7 +61,7 @@ impl WebClient {
             .pool_idle_timeout(IDLE_TIMEOUT)
             .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
             .build(connector.wrap_connector(tcp));
-        Self { urls, client }
+        Self { urls, client, negotiator: spnego.map(|(login, port)| Arc::new(Negotiator::new(login, port))) }
     }
 
     /// Of the ResourceManager that was last found active.
@@ -62,21 +73,25 @@ impl WebClient {
     /// answer, but for a standby's redirect. Only a GET or HEAD is ever sent again after it may have run.
     ///
     /// A standby answers `/ws/v1/cluster/info`, `/conf` and `/proxy/` itself.
-    pub async fn send(&self, request: Request<Bytes>, limit: Duration) -> Result<Response<Incoming>, CallError> {
+    ///
+    /// The request is made as the [`Identity`] among its extensions. Without one, it goes as it is.
+    pub async fn send(&self, mut request: Request<Bytes>, limit: Duration) -> Result<Response<Incoming>, CallError> {
+        self.name_caller(&mut request)?;
         let deadline = Instant::now() + limit;
         let (urls, first) = (self.urls.addresses(), self.urls.active());
         let mut failures = Vec::new();
         let mut may_have_run = false;
         for index in (first..urls.len()).chain(0..first) {
             let url = &urls[index];
-            let attempt = timeout_at(deadline, self.client.request(addressed(&request, url)?)).await;
+            let attempt =
+                timeout_at(deadline, self.exchange(addressed(&request, url)?, request.extensions().get())).await;
             let (ran, failure) = match attempt {
                 Ok(Ok(response)) if is_from_standby(&response, request.uri()) => (false, "it is a standby".into()),
                 Ok(Ok(response)) => {
                     self.urls.set_active(index);
                     return Ok(response);
                 }
-                Ok(Err(error)) => (!error.is_connect(), root_cause(&error)),
+                Ok(Err(failure)) => failure,
                 Err(_) => (true, format!("no answer in {limit:?}")),
             };
             failures.push(format!("{url}: {failure}"));
@@ -89,6 +104,26 @@ impl WebClient {
         }
         let failures = failures.join("; ");
         Err(if may_have_run { CallError::Unanswered(failures) } else { CallError::NotSent(failures) })
+    }
+
+    /// The name goes first, because a server takes the first of several.
+    fn name_caller(&self, request: &mut Request<Bytes>) -> Result<(), CallError> {
+        let Some(Identity::User { effective, .. }) = request.extensions().get() else { return Ok(()) };
+        let key = self.negotiator.as_ref().map_or(Ok("user.name"), |negotiator| negotiator.proxy_parameter())?;
+        let name = form_urlencoded::Serializer::new(String::new()).append_pair(key, effective).finish();
+        let rest = request.uri().query().map_or_else(String::new, |query| format!("&{query}"));
+        let target = format!("{}?{name}{rest}", request.uri().path());
+        *request.uri_mut() =
+            target.parse().map_err(|error| CallError::NotSent(format!("the URL is unfit: {error}")))?;
+        Ok(())
+    }
+
+    async fn exchange(&self, request: Request<Full<Bytes>>, caller: Option<&Identity>) -> Attempt {
+        let send = |request| self.client.request(request).map_err(|error| (!error.is_connect(), root_cause(&error)));
+        match (&self.negotiator, caller) {
+            (Some(negotiator), Some(Identity::Own | Identity::User { .. })) => negotiator.sign(request, send).await,
+            _ => send(request).await,
+        }
     }
 
     /// As [`Self::send`], but also reads a body of at most `max_bytes` within the same time.
@@ -108,14 +143,6 @@ impl WebClient {
             };
         Err(CallError::Unanswered(format!("{}: {failure}", self.base_url())))
     }
-}
-
-fn tls(roots: RootCertStore) -> ClientConfig {
-    ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .expect("the provider supports the default versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth()
 }
 
 fn addressed(request: &Request<Bytes>, url: &str) -> Result<Request<Full<Bytes>>, CallError> {

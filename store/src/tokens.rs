@@ -1,0 +1,99 @@
+//! The delegation tokens that are in force, and the keys that sign them.
+
+use bytes::Bytes;
+use plait_proto::yarn::YarnDelegationTokenIdentifier as Identifier;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::{Batch, Table};
+use crate::{Result, Store};
+
+const KEYS: Table = Table("token-keys");
+const TOKENS: Table = Table("tokens");
+const SWEPT_AT_ONCE: usize = 100;
+
+/// What a token's identifier does not say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TokenRecord {
+    pub renewer: String,
+    pub expires_ms: i64,
+}
+
+impl Store {
+    pub async fn token_key(&self, id: i32) -> Result<Option<Bytes>> {
+        self.tables.get(KEYS, key_name(id)).await
+    }
+
+    /// Keeps `fresh` under that id unless a key is there, and gives the one that is.
+    pub async fn ensure_token_key(&self, id: i32, fresh: Bytes) -> Result<Bytes> {
+        let ensure = self.tables.change(KEYS, key_name(id), |stored: Option<Bytes>, batch| {
+            Ok(stored.unwrap_or_else(|| {
+                batch.put(KEYS, key_name(id), &fresh);
+                fresh.clone()
+            }))
+        });
+        ensure.await
+    }
+
+    pub async fn token(&self, token: &Identifier) -> Result<Option<TokenRecord>> {
+        self.tables.get(TOKENS, token_name(token)).await
+    }
+
+    /// Replaces a token's record in one step, and gives what `change` made of it.
+    pub async fn change_token(
+        &self,
+        token: &Identifier,
+        change: impl Fn(Option<TokenRecord>) -> Option<TokenRecord>,
+    ) -> Result<Option<TokenRecord>> {
+        let changed = self.tables.change(TOKENS, token_name(token), |stored, batch| {
+            let record = change(stored);
+            match &record {
+                Some(record) => batch.put(TOKENS, token_name(token), record),
+                None => batch.delete(TOKENS, token_name(token)),
+            }
+            Ok(record)
+        });
+        changed.await
+    }
+
+    /// Deletes some of the tokens whose life ended before `now_ms`, and some of the keys older than `oldest_key`.
+    pub async fn sweep_tokens(&self, now_ms: i64, oldest_key: i32) -> Result<()> {
+        let mut batch = Batch::default();
+        for (table, before) in [(TOKENS, format!("{now_ms:020}")), (KEYS, key_name(oldest_key))] {
+            for (key, _) in self.tables.scan(table, String::new(), before, SWEPT_AT_ONCE).await? {
+                batch.delete(table, key);
+            }
+        }
+        if !batch.writes.is_empty() {
+            self.tables.backend.commit(batch).await?;
+        }
+        Ok(())
+    }
+}
+
+fn key_name(id: i32) -> String {
+    format!("{id:010}")
+}
+
+/// In the order in which their lives end.
+fn token_name(token: &Identifier) -> String {
+    format!("{:020}/{}", token.max_date, token.sequence_number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_sweep_takes_only_dead_tokens_and_old_keys() {
+        let store = Store::in_memory();
+        let [dead, live] = [99, 100].map(|max_date| Identifier { max_date, ..Identifier::default() });
+        for (token, id) in [(&dead, 1), (&live, 2)] {
+            store.change_token(token, |_| Some(TokenRecord { renewer: String::new(), expires_ms: 0 })).await.unwrap();
+            store.ensure_token_key(id, "first".into()).await.unwrap();
+        }
+        store.sweep_tokens(100, 2).await.unwrap();
+        assert!(store.token(&dead).await.unwrap().is_none() && store.token(&live).await.unwrap().is_some());
+        assert_eq!(store.token_key(1).await.unwrap(), None);
+        assert_eq!(store.ensure_token_key(2, "second".into()).await.unwrap(), "first");
+    }
+}
