@@ -33,7 +33,8 @@ impl Config {
             web_url: None,
             operator_secret,
             node_secret,
-            sealing_secret: None, limits: Limits::default(),
+            sealing_secret: None,
+            limits: Limits::default(),
             keyring: Keyring::default(),
             tls: None,
         }

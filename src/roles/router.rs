@@ -85,7 +85,8 @@ impl RouterSettings {
         let [client, admin, web, control] =
             [client_port, admin_port, web_port, self.control_port].map(|port| SocketAddr::new(ip, port));
         let mut config = Config::new(Addresses { client, admin, web, control }, operator_secret, node_secret);
-        config.sealing_secret = self.sealing_secret.as_ref().map(|it| required(Some(it), "sealing_secret")).transpose()?;
+        config.sealing_secret =
+            self.sealing_secret.as_ref().map(|it| required(Some(it), "sealing_secret")).transpose()?;
         config.web_url.clone_from(&self.web_url);
         config.limits.user_rate = self.user_rate;
         config.limits.calls_in_flight = self.calls_in_flight.map_or(defaults.calls_in_flight, NonZeroUsize::get);

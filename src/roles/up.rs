@@ -96,7 +96,8 @@ impl Args {
         self.router.node_secret.get_or_insert_with(|| data.secret(NODE_FILE, "node_secret"));
         // A rotation rewrites the other two, and what was sealed before it must still open.
         if self.router.sealing_secret.is_none() && self.store.store.is_none() {
-            let sealing_secret = self.router.sealing_secret.insert(data.secret(SEALING_FILE, "sealing_secret")).expose();
+            let sealing_secret =
+                self.router.sealing_secret.insert(data.secret(SEALING_FILE, "sealing_secret")).expose();
             data.write_private(SEALING_FILE, &toml::toml! { sealing_secret = sealing_secret })?;
         }
         let config = self.router.config(ip, &self.subcluster).await?;

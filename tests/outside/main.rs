@@ -7,6 +7,7 @@ mod client_calls;
 mod estate;
 mod full;
 mod jobs;
+mod kerberos;
 mod lab;
 mod redis;
 mod rest;

@@ -7,5 +7,6 @@ mod operator;
 mod rest;
 mod router;
 mod run;
+mod security;
 mod spanning;
 mod up;

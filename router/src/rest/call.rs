@@ -24,7 +24,7 @@ use crate::{Error, Failure, Router, Upstream, User};
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// 100,000 running applications come to about half of this in XML.
 pub(super) const MAX_REPLY_BYTES: usize = 1 << 30;
-pub(super) const USER_NAME: &str = "user.name";
+const USER_NAME: &str = "user.name";
 /// Who a caller without a name is to Hadoop, unless `hadoop.http.staticuser.user` says otherwise.
 const NAMELESS: &str = "dr.who";
 const FORWARDED_FOR: &str = "x-forwarded-for";

@@ -5,15 +5,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use http::header::CONTENT_TYPE;
-use plait_ipc::CallError;
+use plait_ipc::{CallError, Identity};
 use plait_proto::yarn::{ApplicationSubmissionContext, ReservationId, Resource};
 use tokio::time::timeout;
 
-use super::call::{Call, MAX_REPLY_BYTES, USER_NAME, exception_for, header_text};
+use super::call::{Call, MAX_REPLY_BYTES, exception_for, header_text};
 use super::cluster::combine;
 use super::document::{Document, Element, Format};
 use super::merge::{self, tables};
-use super::query;
 use super::reply::{Fault, Outcome};
 use crate::restart::Original;
 use crate::submit::Edits;
@@ -98,7 +97,7 @@ pub(crate) async fn resubmit(
     let body = Bytes::from(edited(body.ok_or_else(unreadable)?, edits).write());
     let request = Request::post("/ws/v1/cluster/apps").header(CONTENT_TYPE, media_type).body(body);
     let mut request = request.map_err(|_| unreadable())?;
-    query::set(&mut request, USER_NAME, user.name());
+    request.extensions_mut().insert(Identity::user(user.name()));
     let reply = upstream.guard(upstream.web.fetch(request, MAX_REPLY_BYTES, router.limits().call_timeout)).await?;
     if reply.status().is_success() { Ok(()) } else { Err(exception_for(&reply).into()) }
 }

@@ -30,7 +30,11 @@ impl Bench {
         let (dir, stop, backend) = (TempDir::new().unwrap(), CancellationToken::new(), Faulty::new());
         let cluster = builtin::start(builtin::Config::simulated("sc1", dir.path()), stop.clone()).await.unwrap();
         let config = Config { id: "sc1".parse().unwrap(), rms: vec![cluster.address()] };
-        let agent = Agent { rm: Rm::new(&config.rms, &Keyring::default()), config, store: Store::on(backend.clone()).await.unwrap() };
+        let agent = Agent {
+            rm: Rm::new(&config.rms, &Keyring::default()),
+            config,
+            store: Store::on(backend.clone()).await.unwrap(),
+        };
         Self { agent, cluster, backend, _ends: (stop.drop_guard(), dir) }
     }
 

@@ -3,11 +3,13 @@
 //! A [`Sandbox`] owns a folder, a range of loopback addresses and every process started in it.
 //! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
 //! [`Plait`] runs the `plait` binary in front of it.
-//! [`Redis`] is a real server, Sentinel or Cluster.
+//! [`Redis`] is a real server, Sentinel or Cluster, and [`Kdc`] a real Kerberos realm.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
 
+mod certificates;
 mod hadoop;
 pub mod http;
+mod kerberos;
 mod plait;
 mod process;
 mod redis;
@@ -15,9 +17,11 @@ mod sandbox;
 mod shared;
 mod wait;
 
+pub use certificates::Certificates;
 pub use hadoop::{
     Client, Cluster, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,
 };
+pub use kerberos::{Curl, Fetched, Kdc};
 pub use plait::{Plait, Router};
 pub use process::{Daemon, Output, Run};
 pub use redis::{Redis, RedisServer};

@@ -2,7 +2,7 @@
 
 use std::{net::Ipv4Addr, path::PathBuf, process::Command};
 
-use crate::{Daemon, Lab, Node, Run, Sandbox, Settings, Subcluster, http};
+use crate::{Certificates, Curl, Daemon, Kdc, Lab, Node, Run, Sandbox, Settings, Subcluster, http};
 
 const SECRETS: [(&str, &str); 2] =
     [("PLAIT_OPERATOR_SECRET", "the-operator-secret-of-tests"), ("PLAIT_NODE_SECRET", "the-node-secret-of-tests")];
@@ -12,17 +12,33 @@ const SECRETS: [(&str, &str); 2] =
 pub struct Plait {
     binary: PathBuf,
     sandbox: Sandbox,
+    variables: Vec<(&'static str, String)>,
+    /// For web ports that demand TLS.
+    curl: Option<Curl>,
 }
 
 impl Plait {
     /// In a test, `binary` is `env!("CARGO_BIN_EXE_plait")`.
     pub fn new(binary: impl Into<PathBuf>, sandbox: &Sandbox) -> Self {
-        Self { binary: binary.into(), sandbox: sandbox.clone() }
+        Self { binary: binary.into(), sandbox: sandbox.clone(), variables: Vec::new(), curl: None }
+    }
+
+    /// Its roles have the keytab and the certificate, and its commands know whom to trust.
+    pub fn secure(mut self, kdc: &Kdc, certificates: &Certificates) -> Self {
+        self.variables.extend([
+            ("PLAIT_KEYTAB", kdc.keytab("plait")),
+            ("PLAIT_PRINCIPAL", Kdc::PLAIT.to_owned()),
+            ("PLAIT_ROUTER_PRINCIPAL", Kdc::PLAIT.to_owned()),
+            ("PLAIT_TLS_CERT", certificates.certificate.clone()),
+            ("PLAIT_TLS_KEY", certificates.key.clone()),
+            ("PLAIT_TLS_CA", certificates.authority.clone()),
+        ]);
+        Self { curl: Some(Curl::without_ticket(&self.sandbox, certificates)), ..self }
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = self.sandbox.command(&self.binary);
-        command.envs(SECRETS).args(words);
+        command.envs(SECRETS).envs(self.variables.iter().cloned()).args(words);
         command
     }
 
@@ -76,7 +92,8 @@ impl Plait {
         daemon
     }
 
-    async fn serve(&self, name: &str, command: Command, ip: Ipv4Addr) -> Router {
+    /// Starts a `plait up` or a `plait router` that binds `ip`.
+    pub async fn serve(&self, name: &str, command: Command, ip: Ipv4Addr) -> Router {
         let mut router = Router { daemon: self.sandbox.daemon(name, command), ip, plait: self.clone() };
         router.ready().await;
         router
@@ -94,7 +111,11 @@ impl Router {
     /// Waits for `/readyz`. Use it after starting the daemon again.
     pub async fn ready(&mut self) {
         let url = self.url("/readyz");
-        self.daemon.until(&url, async || http::get(&url).await.ok().filter(|answer| answer.status() == 200)).await;
+        let is_ready = async || match &self.plait.curl {
+            Some(curl) => curl.fetch(&url, &[]).await.status == 200,
+            None => http::get(&url).await.is_ok_and(|answer| answer.status() == 200),
+        };
+        self.daemon.until(&url, async || is_ready().await.then_some(())).await;
     }
 
     pub fn client_address(&self) -> String {
@@ -102,7 +123,7 @@ impl Router {
     }
 
     pub fn url(&self, path: &str) -> String {
-        format!("http://{}:8089{path}", self.ip)
+        format!("{}://{}:8089{path}", if self.plait.curl.is_some() { "https" } else { "http" }, self.ip)
     }
 
     /// What makes stock clients take this Router for their only ResourceManager, and its proxy for the scheduler.
@@ -117,6 +138,13 @@ impl Router {
     pub fn cli(&self, words: &[&str]) -> Run {
         let mut command = self.plait.command(words);
         command.env("PLAIT_ROUTER", self.ip.to_string());
+        self.plait.sandbox.run(&format!("plait-{}", words[0]), command)
+    }
+
+    /// `plait WORDS...` with a Kerberos ticket in place of the operator's secret.
+    pub fn cli_with(&self, ticket: &std::path::Path, words: &[&str]) -> Run {
+        let mut command = self.plait.command(words);
+        command.env("PLAIT_ROUTER", self.ip.to_string()).env_remove("PLAIT_OPERATOR_SECRET").env("KRB5CCNAME", ticket);
         self.plait.sandbox.run(&format!("plait-{}", words[0]), command)
     }
 

@@ -96,6 +96,8 @@ impl Sandbox {
             .env("LANG", "C.UTF-8")
             .env("HOME", self.folder("home"))
             .env("TMPDIR", self.folder("tmp"))
+            .env("KRB5_CONFIG", self.dir().join("krb5.conf"))
+            .env("KRB5RCACHEDIR", self.folder("tmp"))
             .env(MARK, self.dir())
             .current_dir(self.dir())
             .stdin(Stdio::null());

@@ -5,5 +5,6 @@ mod lab;
 mod operator;
 mod records;
 mod schedulers;
+mod secure;
 mod spark;
 mod yarn_commands;

@@ -1,13 +1,24 @@
 //! Stock `spark-submit` through Plait.
 
+use plait_harness::{Client, Lab};
 use plait_proto::yarn::ApplicationId;
 
 use crate::{estate::Estate, jobs::assert_spanned};
 
 /// Runs a shuffle on executors of 640 MB. Beside its master, a cluster has room for two.
 async fn shuffle(estate: &Estate, name: &str, executors: usize, options: &[&str]) -> ApplicationId {
-    let folder = estate.lab.sandbox().folder(name);
-    let script = estate.lab.sandbox().write("shuffle.py", include_str!("shuffle.py"));
+    shuffle_on(&estate.lab, &estate.client, name, executors, options).await
+}
+
+pub(super) async fn shuffle_on(
+    lab: &Lab,
+    client: &Client,
+    name: &str,
+    executors: usize,
+    options: &[&str],
+) -> ApplicationId {
+    let folder = lab.sandbox().folder(name);
+    let script = lab.sandbox().write("shuffle.py", include_str!("shuffle.py"));
     let small = [
         "spark.driver.memory=512m",
         "spark.executor.memory=512m",
@@ -22,7 +33,7 @@ async fn shuffle(estate: &Estate, name: &str, executors: usize, options: &[&str]
     let settings = small.into_iter().flat_map(|setting| ["--conf", setting]);
     let words: Vec<_> = settings.chain(options.iter().copied()).chain(job.iter().map(String::as_str)).collect();
 
-    let app = estate.client.spark(&words).succeed().await.application();
+    let app = client.spark(&words).succeed().await.application();
 
     let sums = std::fs::read_to_string(folder.join("sums")).unwrap();
     assert_eq!(sums, "[(0, 12495000), (1, 12497500), (2, 12500000), (3, 12502500)]");

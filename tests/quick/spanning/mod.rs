@@ -4,6 +4,7 @@ mod master;
 mod placing;
 mod quota;
 mod recovery;
+mod secrets;
 
 use master::Master;
 use plait_harness::eventually;

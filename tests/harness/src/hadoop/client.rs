@@ -13,12 +13,18 @@ pub struct Client {
     jvm: Jvm,
     pub conf_dir: PathBuf,
     extra_flags: Vec<String>,
+    ticket: Option<PathBuf>,
 }
 
 impl Client {
     pub(super) fn new(jvm: Jvm, settings: &Settings, extra_flags: Vec<String>) -> Self {
         let conf_dir = settings.write(&jvm.sandbox, &format!("clients/{}", jvm.sandbox.numbered("conf")), "INFO");
-        Self { jvm, conf_dir, extra_flags }
+        Self { jvm, conf_dir, extra_flags, ticket: None }
+    }
+
+    /// Takes what [`Kdc::ticket`](crate::Kdc::ticket) gave.
+    pub fn with_ticket(self, ticket: PathBuf) -> Self {
+        Self { ticket: Some(ticket), ..self }
     }
 
     /// `yarn WORDS...`
@@ -76,14 +82,14 @@ impl Client {
                 command.args(["--conf", &format!("{scope}.{name}={}", value.display())]);
             }
         }
-        command.args(words);
+        command.args(words).envs(self.ticket.iter().map(|ticket| ("KRB5CCNAME", ticket)));
         sandbox.run("spark", command)
     }
 
     /// Any main class in Hadoop's jars.
     pub fn java(&self, name: &str, class: &str, arguments: &[&str]) -> Run {
         let mut command = self.jvm.command(&self.conf_dir, class);
-        command.args(arguments);
+        command.args(arguments).envs(self.ticket.iter().map(|ticket| ("KRB5CCNAME", ticket)));
         self.jvm.sandbox.run(name, command)
     }
 }

@@ -9,7 +9,7 @@ use super::{
     jvm::{FRUGAL, FULL_SPEED, Jvm, REFERENCE_VERSION, fetch},
     peer,
 };
-use crate::{Daemon, Sandbox};
+use crate::{Daemon, Kdc, Sandbox};
 
 /// Stock YARN clusters that know nothing of one another.
 pub struct Lab {
@@ -116,6 +116,13 @@ impl LabBuilder {
     pub fn jvm_flag(mut self, flag: impl Into<String>) -> Self {
         self.extra_flags.push(flag.into());
         self
+    }
+
+    /// Turns security on. The KDC must be in this lab's sandbox.
+    pub fn kerberos(mut self, kdc: &Kdc) -> Self {
+        self.settings = self.settings.with(&kdc.settings());
+        let flag = format!("-Djava.security.krb5.conf={}", self.sandbox.dir().join("krb5.conf").display());
+        self.jvm_flag(flag)
     }
 
     /// Leaves every cluster at epoch 0, so that their container ids clash.

@@ -9,7 +9,7 @@ use plait_proto::{
 use serde_json::Value;
 
 use super::{Settings, defaults, lab::Surroundings};
-use crate::{Daemon, Sandbox, eventually, http, sandbox::asset};
+use crate::{Certificates, Curl, Daemon, Kdc, Sandbox, eventually, http, sandbox::asset};
 
 const SERVER: &str = "org.apache.hadoop.yarn.server";
 
@@ -29,6 +29,8 @@ pub struct Cluster {
     rms: usize,
     settings: Settings,
     pub(super) version: Option<String>,
+    /// For web ports that demand a ticket.
+    curl: Option<Curl>,
 }
 
 impl Cluster {
@@ -42,6 +44,7 @@ impl Cluster {
             rms: 1,
             settings: Settings::default(),
             version: None,
+            curl: None,
         }
     }
 
@@ -68,6 +71,12 @@ impl Cluster {
         Self { settings: self.settings.set(key, value), ..self }
     }
 
+    /// Its web ports demand TLS and a ticket.
+    pub async fn secure_web(self, kdc: &Kdc, certificates: &Certificates) -> Self {
+        let settings = self.settings.with(&kdc.spnego_settings()).with(&certificates.settings());
+        Self { settings, curl: Some(kdc.curl("ops", certificates).await), ..self }
+    }
+
     pub(super) fn is_pair(&self) -> bool {
         self.rms == 2
     }
@@ -81,6 +90,7 @@ impl Cluster {
             rms: hosts.iter().zip(1..).map(|(&ip, number)| self.spawn_rm(&lab, &chosen, ip, number)).collect(),
             nodes: (1..=self.nodes).map(|number| self.spawn_node(&lab, &chosen, number)).collect(),
             addresses,
+            curl: self.curl.clone(),
         }
     }
 
@@ -110,7 +120,10 @@ impl Cluster {
         }
         let conf_dir = settings.with(chosen).write(sandbox, &format!("{name}/conf"), lab.log_level);
         let command = lab.jvm.command(&conf_dir, &format!("{SERVER}.resourcemanager.ResourceManager"));
-        let address = RmAddress { id: format!("rm{number}"), ..RmAddress::on_host(&ip.to_string()) };
+        let mut address = RmAddress { id: format!("rm{number}"), ..RmAddress::on_host(&ip.to_string()) };
+        if self.curl.is_some() {
+            address.web = format!("https://{ip}:8090");
+        }
         ResourceManager { daemon: sandbox.daemon(&name, command), address, conf_dir }
     }
 
@@ -186,6 +199,14 @@ pub struct Subcluster {
     pub rms: Vec<ResourceManager>,
     pub nodes: Vec<Node>,
     addresses: Settings,
+    curl: Option<Curl>,
+}
+
+async fn json(curl: Option<&Curl>, url: &str) -> Option<Value> {
+    match curl {
+        Some(curl) => curl.json(url).await,
+        None => http::json(url).await,
+    }
 }
 
 impl Subcluster {
@@ -206,7 +227,7 @@ impl Subcluster {
         let what = format!("{} to have {nodes} nodes", self.id);
         let probe = async || {
             for web in &webs {
-                let metrics = http::json(&format!("{web}/ws/v1/cluster/metrics")).await;
+                let metrics = json(self.curl.as_ref(), &format!("{web}/ws/v1/cluster/metrics")).await;
                 if metrics.is_some_and(|metrics| metrics["clusterMetrics"]["activeNodes"] == nodes) {
                     return Some(());
                 }
@@ -221,7 +242,7 @@ impl Subcluster {
     pub async fn active(&self) -> usize {
         eventually(&format!("an active ResourceManager in {}", self.id), async || {
             for (index, rm) in self.rms.iter().enumerate() {
-                let info = http::json(&format!("{}/ws/v1/cluster/info", rm.address.web)).await;
+                let info = json(self.curl.as_ref(), &format!("{}/ws/v1/cluster/info", rm.address.web)).await;
                 if info.is_some_and(|info| info["clusterInfo"]["haState"] == "ACTIVE") {
                     return Some(index);
                 }
@@ -234,7 +255,7 @@ impl Subcluster {
     /// The active ResourceManager's answer to a GET of `/ws/v1/cluster/PATH`.
     pub async fn rest(&self, path: &str) -> Value {
         let url = format!("{}/ws/v1/cluster/{path}", self.rms[self.active().await].address.web);
-        eventually(&url, async || http::json(&url).await).await
+        eventually(&url, async || json(self.curl.as_ref(), &url).await).await
     }
 
     /// Every application that it remembers, secondaries included, as REST shows them.
