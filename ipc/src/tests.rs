@@ -126,13 +126,13 @@ async fn a_wrapped_frame_that_is_sent_twice_runs_once_and_ends_the_connection() 
             start(Echo { security: Security::for_tokens(vec![level]), ..Echo::default() }).await;
         let relay = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let client = holder(relay.local_addr().unwrap(), "known", "right", level);
-        let repeat_fourth_frame = async {
+        let repeat_second_call = async {
             let (mut near, mut far) = (relay.accept().await.unwrap().0, TcpStream::connect(address).await.unwrap());
             let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (near.split(), far.split());
             let requests = async {
                 tokio::io::copy(&mut (&mut from_client).take(7), &mut to_server).await.unwrap();
-                // Two steps of SASL, the context with the first call, and the second call.
-                for times in [1, 1, 1, 2] {
+                // Two steps of SASL, the context, and two calls.
+                for times in [1, 1, 1, 1, 2] {
                     let length = from_client.read_u32().await.unwrap();
                     let mut frame = vec![0; length as usize];
                     from_client.read_exact(&mut frame).await.unwrap();
@@ -146,7 +146,7 @@ async fn a_wrapped_frame_that_is_sent_twice_runs_once_and_ends_the_connection() 
             assert_eq!(ask(&client, "count", "").await.unwrap(), "2");
         };
         // The relay ends only when the server hangs up.
-        tokio::time::timeout(PATIENCE, async { tokio::join!(calls, repeat_fourth_frame).1.1.unwrap() }).await.unwrap();
+        tokio::time::timeout(PATIENCE, async { tokio::join!(calls, repeat_second_call).1.1.unwrap() }).await.unwrap();
         assert_eq!(ask(&holder(address, "known", "right", level), "count", "").await.unwrap(), "3");
     }
 }

@@ -42,6 +42,8 @@ async fn a_ticket_runs_a_job_as_its_holder_and_without_one_nothing_is_served() {
     }
     assert_eq!(alice.fetch(&format!("{url}?doAs=bob"), &[]).await.status, 403);
     assert_eq!(alice.fetch(&url.replace("https:", "http:"), &[]).await.status, 0);
+    let refused = up.cli_with(&ticket, &["subcluster", "cordon", "sc1", "-m", "mine"]).finish().await;
+    assert!(!refused.status.success() && refused.stderr.contains("names its admins"), "{refused}");
     let refused = up.cli_with("/no/ticket".as_ref(), &["run", "--", "true"]).finish().await;
     assert!(!refused.status.success() && refused.stderr.contains("run kinit"), "{refused}");
 }

@@ -60,6 +60,8 @@ pub struct Kerberos {
     /// Set if its web port demands a ticket too.
     pub spnego: Option<Spnego>,
     pub auth_to_local: String,
+    /// False if `yarn.admin.acl` lets everyone in, as it does by default.
+    pub names_admins: bool,
     /// By the name of the user who may act for others.
     pub proxy_users: BTreeMap<String, ProxyRule>,
     pub token_renewal_ms: i64,
@@ -106,7 +108,12 @@ impl Site {
     fn kerberos(&self) -> Result<Kerberos, SiteError> {
         let key = "yarn.resourcemanager.principal";
         let time = |name| self.parsed(&format!("yarn.resourcemanager.delegation.token.{name}"));
+        let admins = self.get("yarn.admin.acl")?;
+        let is_open = |acl: &str| acl.split_whitespace().any(|part| part == "*");
         Ok(Kerberos {
+            // A blank list names nobody, and a missing one everybody.
+            names_admins: self.raw("yarn.admin.acl").is_some_and(|raw| !raw.is_empty())
+                && !admins.as_deref().is_some_and(is_open),
             principal: self.get(key)?.ok_or_else(|| setting_error(key, "is missing, though Kerberos is on"))?,
             spnego: self.spnego()?,
             auth_to_local: self.get("hadoop.security.auth_to_local")?.unwrap_or_else(|| "DEFAULT".to_owned()),
@@ -189,6 +196,13 @@ mod tests {
         ];
         let heeds = |settings| secure(settings).spnego.map(|spnego| spnego.heeds_proxies);
         assert_eq!([heeds(&spnego[..1]), heeds(&spnego[..2]), heeds(&spnego)], [None, Some(true), Some(false)]);
+    }
+
+    #[test]
+    fn an_admin_list_that_is_missing_or_a_star_names_no_admins() {
+        assert!(!secure(&[]).names_admins);
+        let named = ["*", "ops *", "ops", " admins"].map(|acl| secure(&[("yarn.admin.acl", acl)]).names_admins);
+        assert_eq!(named, [false, false, true, true]);
     }
 
     #[test]

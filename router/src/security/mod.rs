@@ -86,6 +86,10 @@ impl Router {
     /// A change to the federation needs a caller whom every ResourceManager that is up takes for an admin. They are
     /// asked, as the caller, by the one admin call that checks `yarn.admin.acl` and changes nothing.
     pub(crate) async fn require_admin(&self, user: &User) -> Result<()> {
+        if self.is_secure() && !self.federation().terms.secure_members().any(|member| member.names_admins) {
+            let advice = "no secure sub-cluster's yarn.admin.acl names its admins, so use the operator's secret";
+            return Err(Error::Invalid(advice.to_owned()));
+        }
         let request = &CheckForDecommissioningNodesRequest::default();
         let check = |upstream: Arc<Upstream>| async move { user.call(&upstream, request).await };
         let Gathered { answers, missing } = self.ask(&self.federation().upstreams, check).await;

@@ -42,11 +42,7 @@ async fn curl_negotiates_over_tls_and_an_rm_that_demands_spnego_sees_the_caller(
     let seen_as = async |curl: &Curl, query: &str| {
         let url = router.url(&format!("/ws/v1/cluster/userinfo?subClusterId=sc2&{query}"));
         let answer = curl.fetch(&url, &[]).await;
-        if answer.status == 200 {
-            answer.json()["clusterUserInfo"]["requestedUser"].take()
-        } else {
-            answer.status.into()
-        }
+        if answer.status == 200 { answer.json()["requestedUser"].take() } else { answer.status.into() }
     };
     let (alice, oozie) = (realm.curl("alice").await, realm.curl("oozie").await);
 

@@ -79,7 +79,7 @@ async fn a_token_works_renews_and_cancels_on_every_router_at_once() {
     for router in [one, two] {
         sign_in(router, &token).await.unwrap();
     }
-    assert_eq!(nobody.fetch(&who, &["-H", &as_proof]).await.json()["clusterUserInfo"]["requestedUser"], "alice");
+    assert_eq!(nobody.fetch(&who, &["-H", &as_proof]).await.json()["requestedUser"], "alice");
     let wrong = sign_in(one, &Token { password: "wrong".into(), ..token.clone() }).await.unwrap_err();
     assert!(wrong.to_string().contains("password is wrong"), "{wrong}");
     let more = holder(one, &token).call(&GetDelegationTokenRequest::default(), PATIENCE).await.unwrap_err();
