@@ -135,11 +135,14 @@ impl Transport {
         Err(Fatal::busy("Too many large requests are arriving at once; try again").into())
     }
 
+    /// The room that was paid for leaves with its frame, so that a peer cannot keep it for nothing.
     fn settle(&mut self, frame: Bytes) -> Bytes {
-        match &mut self.charge {
-            Some(charge) if !charge.is_empty() => charge.attach(frame),
-            _ => frame,
+        let Some(charge) = self.charge.as_mut().filter(|charge| !charge.is_empty()) else { return frame };
+        for buffer in self.wrapping.iter_mut().map(|wrapping| &mut wrapping.unwrapped).chain([&mut self.received]) {
+            *buffer = BytesMut::from(&buffer[..]);
         }
+        self.read_size = SMALLEST_READ;
+        charge.attach(frame)
     }
 
     /// Frees what was read, for a connection that is closing.
