@@ -6,5 +6,6 @@ mod operator;
 mod records;
 mod schedulers;
 mod secure;
+mod spanning;
 mod spark;
 mod yarn_commands;

@@ -1,0 +1,74 @@
+//! A spanning MapReduce job gives the right answer whatever happens behind its master.
+
+use std::{fs, time::Duration};
+
+use plait_harness::eventually;
+use plait_proto::site::{Property, render};
+
+use super::{estate, held_job::HeldJob, two_clusters};
+
+#[tokio::test]
+async fn mapreduce_outlives_its_proxy_each_rm_and_its_master_in_turn() {
+    let mut estate = estate(two_clusters("crashes")).await;
+    let job = HeldJob::start(&estate, 15).await;
+
+    estate.restart_plait().await;
+    job.advance().await;
+
+    estate.restart_rm("sc1").await;
+    job.advance().await;
+
+    estate.restart_rm("sc2").await;
+    job.advance().await;
+    assert_eq!(estate.lab.containers(job.app), 14, "no map ran twice, and no master was lost");
+
+    job.lose_master(&estate).await;
+    job.finish(&estate).await;
+}
+
+#[tokio::test]
+async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
+    let mut estate = estate(two_clusters("keys")).await;
+    let job = HeldJob::start(&estate, 10).await;
+    // An RM rolls no faster than three times its patience with a master. So little patience would not let one start.
+    let quick = [
+        Property::new("yarn.am.liveness-monitor.expiry-interval-ms", "4000"),
+        Property::new("yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs", "13"),
+    ];
+    for id in ["sc1", "sc2"] {
+        let file = estate.lab.cluster(id).rms[0].conf_dir.join("yarn-site.xml");
+        let both =
+            fs::read_to_string(&file).unwrap().replace("</configuration>", &(render(&quick) + "</configuration>"));
+        fs::write(file, both).unwrap();
+        estate.restart_rm(id).await;
+    }
+
+    for cluster in &estate.lab.clusters {
+        let retired = || cluster.rms[0].daemon.log().matches("Activating next master key with id").count();
+        eventually("three keys to be retired", async || (retired() >= 3).then_some(())).await;
+    }
+    estate.restart_plait().await;
+
+    job.advance().await;
+    assert_eq!(estate.lab.containers(job.app), 10, "no map ran twice, and no master was lost");
+    job.finish(&estate).await;
+}
+
+#[tokio::test]
+async fn mapreduce_spans_clusters_of_equal_epochs_and_waits_out_slow_rms() {
+    let mut estate = estate(two_clusters("epochs").equal_epochs()).await;
+    let job = HeldJob::start(&estate, 10).await;
+    let [home, away] = ["sc1", "sc2"].map(|id| estate.lab.cluster(id).containers(job.app));
+    assert!(home.is_disjoint(&away), "{home:?} and {away:?}");
+    assert!(estate.up.daemon.log().contains("epoch"), "the clash is not reported");
+
+    for id in ["sc1", "sc2"] {
+        let rm = &mut estate.lab.cluster_mut(id).rms[0].daemon;
+        rm.pause();
+        tokio::time::sleep(Duration::from_secs(4)).await;
+        rm.resume();
+    }
+
+    job.advance().await;
+    job.finish(&estate).await;
+}
