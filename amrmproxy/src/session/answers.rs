@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
-use plait_policy::SubclusterId;
+use plait_policy::{Resources, SubclusterId};
 use plait_proto::yarn::{
     AllocateResponse as Reply, Container, ContainerId, ContainerState, ContainerStatus, NmToken, NodeReport, NodeState,
     NodeUpdateType, Token,
@@ -39,8 +39,6 @@ impl Session {
             Outcome::FirstFailure(cause) => self.report(site, Notice::Unreachable(cause)),
             Outcome::AlreadyRegistered(_) | Outcome::Nothing => {}
         }
-        // No later attempt can hold the home's token.
-        self.link(HOME).end_dispute();
     }
 
     fn on_registered(&mut self, site: SiteIndex, registration: Registration) {
@@ -72,7 +70,12 @@ impl Session {
         }
         self.take_nm_tokens(site, allocation.nm_tokens);
         allocation.inherited.into_iter().for_each(|container| self.on_inherited(site, container));
+        let lacks_tokens = site != HOME && self.link(site).rejoin_for_unknown_nodes(&allocation.granted);
         allocation.granted.into_iter().for_each(|container| self.on_grant(site, container));
+        if lacks_tokens {
+            self.void_grants(site);
+        }
+        let forgotten = self.link(site).told.last_releases();
         self.unsaved |= self.link(site).told.confirm();
 
         for Piece { view, raw } in allocation.updated {
@@ -91,6 +94,11 @@ impl Session {
             self.outbox.add(Reply::REJECTED_SCHEDULING_REQUESTS, &raw);
         }
         allocation.completed.into_iter().for_each(|status| self.on_completed(site, status));
+        for id in forgotten {
+            if self.containers.site_of(id) == Some(site) {
+                self.abort(id, "Container released by application".to_owned());
+            }
+        }
         allocation.node_updates.into_iter().for_each(|node| self.outbox.add(Reply::UPDATED_NODES, node));
     }
 
@@ -142,6 +150,7 @@ impl Session {
         if sighting == Sighting::Repeat {
             return;
         }
+        let size = Resources::from(&container.view.resource);
         if sighting == Sighting::Clash && !std::mem::replace(&mut self.link(site).clashed, true) {
             self.report(site, Notice::Clash(container.view.id));
         }
@@ -157,6 +166,7 @@ impl Session {
         } else if let Some(place) = self.offer(site, container) {
             self.link(site).told.granted(key, place.as_deref());
             self.placement.granted(key, site, now);
+            self.sites[site].room.iter_mut().for_each(|room| *room -= &size);
         }
     }
 
@@ -287,21 +297,22 @@ impl Session {
         }
         let diagnostics = format!("Container released because sub-cluster {} is lost", self.sites[site].info.id);
         for id in lost {
-            let status = ContainerStatus {
-                container_id: id,
-                state: ContainerState::CComplete.into(),
-                diagnostics: diagnostics.clone(),
-                exit_status: ABORTED,
-                capability: None,
-            };
-            self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &status.encode_to_vec());
-            self.containers.forget(id);
+            self.abort(id, diagnostics.clone());
             self.link(site).told.release(id);
         }
         if !std::mem::replace(&mut self.link(site).lost, true) {
             // MapReduce then runs again the finished maps whose output lay there.
             self.report_nodes(site, NodeState::NsLost, NodeUpdateType::NodeUnusable);
         }
+    }
+
+    /// Tells the AM of the end of a container whose RM will not.
+    fn abort(&mut self, container_id: ContainerId, diagnostics: String) {
+        let state = ContainerState::CComplete.into();
+        let status = ContainerStatus { container_id, state, diagnostics, exit_status: ABORTED, capability: None };
+        self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &status.encode_to_vec());
+        self.containers.forget(container_id);
+        self.unsaved = true;
     }
 
     fn report_nodes(&mut self, site: SiteIndex, state: NodeState, update: NodeUpdateType) {

@@ -8,13 +8,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
 use plait_proto::wire::{self, Malformed};
-use plait_proto::yarn::{AllocateRequest, NodeId, Resource, Token};
+use plait_proto::yarn::{AllocateRequest, Container, NodeId, Resource, Token};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::master::HOME_WAIT;
-use super::messages::{Allocation, Registration, previous_response_id};
+use super::messages::{Allocation, Piece, Registration, previous_response_id};
 use super::placement::Placement;
 use super::places::Places;
 use super::{HOME, Method, SiteIndex, Time};
@@ -31,6 +31,8 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// When the RM's response id is in doubt, a call may be taken for a repeat and ignored. So two empty ones go first:
 /// one fetches the last reply in case we missed it, and one settles any call still on its way.
 const PROBES: u8 = 2;
+/// What is outstanding is said again this often, which mends any count that the RM has lowered unseen.
+const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum Phase {
@@ -38,6 +40,8 @@ enum Phase {
     #[default]
     Opening,
     Registering,
+    /// Registering again, because another registration may have used up node tokens that we never saw.
+    Rejoining,
     Probing(u8),
     Ready,
     /// Somebody else has used the token. That may be a later attempt's proxy.
@@ -50,6 +54,8 @@ pub(super) struct Link {
     phase: Phase,
     pub token: Option<Token>,
     response_id: i32,
+    /// Only a secondary can register twice.
+    is_secondary: bool,
     pub told: Told,
     pub gauges: Gauges,
     /// Whether its scheduler looks at anything but memory.
@@ -78,6 +84,7 @@ pub(super) struct Timing {
     slow: bool,
     poll_at: Option<Time>,
     news_at: Time,
+    repeated_at: Time,
     pub heard_at: Time,
     pub ready_at: Time,
     /// When it was first asked for a container.
@@ -145,10 +152,19 @@ impl Link {
     }
 
     pub(super) fn resume(&mut self) {
-        if matches!(self.phase, Phase::Probing(_) | Phase::Ready | Phase::Disputed) {
+        if matches!(self.phase, Phase::Probing(_) | Phase::Ready) {
             self.phase = Phase::Probing(PROBES);
         }
         self.told.doubt();
+        self.doubt_first_call();
+    }
+
+    /// If a late copy of a registration has followed the call with id 0, a repeat of that call would run anew, and the
+    /// RM's first reply would be lost. Rejoining fetches it.
+    fn doubt_first_call(&mut self) {
+        if self.is_secondary && self.response_id == 0 && matches!(self.phase, Phase::Probing(_)) {
+            (self.phase, self.unanswered) = (Phase::Rejoining, None);
+        }
     }
 
     pub(super) fn close(&mut self) {
@@ -161,8 +177,18 @@ impl Link {
 
     pub(super) fn end_dispute(&mut self) {
         if self.phase == Phase::Disputed {
-            self.resume();
+            self.phase = Phase::Rejoining;
         }
+    }
+
+    /// A container on a node whose token we never got shows that another registration took that token.
+    pub(super) fn rejoin_for_unknown_nodes(&mut self, granted: &[Piece<Container>]) -> bool {
+        let known = self.nodes.len();
+        self.nodes.extend(granted.iter().map(|container| container.view.node_id.clone()));
+        if self.nodes.len() > known {
+            self.phase = Phase::Rejoining;
+        }
+        self.nodes.len() > known
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -225,7 +251,7 @@ impl Link {
     }
 
     pub(super) fn opened(&mut self, token: Token, not_before: Time) {
-        (self.phase, self.token) = (Phase::Registering, Some(token));
+        (self.phase, self.token, self.is_secondary) = (Phase::Registering, Some(token), true);
         self.timing = Timing { not_before, ..Timing::default() };
     }
 
@@ -246,9 +272,11 @@ impl Link {
         let request = match (&self.unanswered, self.phase, context.registration, context.finish) {
             (Some((method, body)), ..) => repeat((*method, body)),
             (_, Phase::Opening | Phase::Closed, ..) => return None,
-            (_, Phase::Registering, Some(registration), _) => repeat((Method::Register, registration)),
+            (_, Phase::Registering | Phase::Rejoining, Some(registration), _) => {
+                repeat((Method::Register, registration))
+            }
             (.., Some(finish)) => repeat((Method::Finish, finish)),
-            (_, Phase::Registering | Phase::Disputed, ..) => return None,
+            (_, Phase::Registering | Phase::Rejoining | Phase::Disputed, ..) => return None,
             (_, Phase::Probing(_) | Phase::Ready, ..) => self.next_allocate(context, now)?,
         };
         self.unanswered = Some((request.method, request.body.clone()));
@@ -259,6 +287,10 @@ impl Link {
     fn next_allocate(&mut self, context: &Context<'_>, now: Time) -> Option<Request> {
         let mut body = Vec::new();
         if self.phase == Phase::Ready {
+            if self.beat_due && now >= self.timing.repeated_at.max(self.timing.ready_at) + REPEAT_AFTER {
+                self.timing.repeated_at = now;
+                self.told.repeat();
+            }
             self.told.write_news(context, &mut body);
             let polling = context.site != HOME && self.timing.poll_at.is_some_and(|poll| now >= poll);
             if body.is_empty() && !self.beat_due && !polling {
@@ -284,9 +316,14 @@ impl Link {
         let method = *method;
         let outcome = match result {
             Ok(reply) => self.accept(method, reply, now).map_err(|_| CallError::BadReply.to_string()),
-            Err(CallError::Remote(exception)) if !is_passing(exception) => Ok(self.rebuffed(method, exception.clone())),
+            Err(CallError::Remote(exception)) if !is_passing(exception, method) => {
+                Ok(self.rebuffed(method, exception.clone()))
+            }
             Err(error) => Err(error.to_string()),
         };
+        if outcome.is_err() {
+            self.doubt_first_call();
+        }
         match outcome {
             Err(cause) if self.failed(now) => Outcome::FirstFailure(cause),
             Err(_) => Outcome::Nothing,
@@ -309,7 +346,11 @@ impl Link {
             Method::Finish => Ok(Outcome::Finished(Ok(reply))),
             Method::Register => {
                 let registration = Registration::read(reply)?;
-                (self.phase, self.response_id) = (Phase::Probing(1), 0);
+                // The RM keeps its last reply, under id 0.
+                (self.phase, self.response_id) = match self.phase {
+                    Phase::Rejoining => (Phase::Probing(PROBES), previous_response_id(0)),
+                    _ => (Phase::Probing(1), 0),
+                };
                 self.counts_cores = registration.counts_cores;
                 Ok(Outcome::Registered(registration))
             }
@@ -341,7 +382,9 @@ impl Link {
             self.phase = Phase::Probing(PROBES);
             Outcome::AlreadyRegistered(exception)
         } else if let Some(expected) = expected_response_id(&exception.message).filter(|_| invalid) {
-            self.phase = if self.phase == Phase::Ready { Phase::Disputed } else { Phase::Probing(PROBES) };
+            // After a restart of ours the RM is merely ahead.
+            let disputed = self.is_secondary && (self.phase == Phase::Ready || expected < self.response_id);
+            self.phase = if disputed { Phase::Disputed } else { Phase::Probing(PROBES) };
             self.response_id = previous_response_id(expected);
             self.told.doubt();
             Outcome::Nothing
@@ -361,7 +404,11 @@ impl Link {
 }
 
 /// Whether an exception speaks of the RM's condition rather than of the request.
-fn is_passing(exception: &Exception) -> bool {
+fn is_passing(exception: &Exception, method: Method) -> bool {
+    // That is how an RM refuses a wrong password.
+    if method == Method::Register && exception.is(class::SASL) {
+        return false;
+    }
     ["org.apache.hadoop.ipc.", "org.apache.hadoop.net.", "java.io.", "java.net.", "javax.security."]
         .iter()
         .any(|package| exception.class.starts_with(package))

@@ -172,6 +172,20 @@ impl Told {
         self.review();
     }
 
+    /// A release that has gone unanswered for so long is of a container that the RM has forgotten. It goes once more.
+    pub(super) fn repeat(&mut self) {
+        if self.has_asks() || !self.releases.is_empty() {
+            self.releases.values_mut().for_each(|Tracked(kept, state)| *kept &= *state != State::Known);
+            self.doubt();
+        }
+    }
+
+    /// The containers whose release has gone for the last time.
+    pub(in crate::session) fn last_releases(&self) -> Vec<ContainerId> {
+        let releases = self.releases.iter().take_while(|_| self.in_flight);
+        releases.filter(|(_, Tracked(kept, state))| !kept && *state == State::InFlight).map(|(id, _)| *id).collect()
+    }
+
     /// The RM has restarted, and keeps only containers.
     pub(super) fn forgotten(&mut self) {
         self.asks.clear();

@@ -15,6 +15,8 @@ pub(super) struct Outlook<'a> {
     pub touched: bool,
     /// What is free for this job, less the asks that are already there.
     pub room: Option<Resources>,
+    /// What the Routers last saw free there. It is older than headroom, but headroom leaves out what a queue may borrow.
+    surveyed: Option<&'a Resources>,
     counts_cores: bool,
     pub heard_at: Time,
     pub ready_at: Time,
@@ -29,9 +31,10 @@ impl Session {
         let knows_headroom = timing.is_some_and(|timing| {
             index == HOME || timing.has_granted || timing.asked_at.is_some_and(|at| timing.heard_at >= at + PATIENCE)
         });
+        let surveyed = site.room.as_ref().filter(|_| self.places.room_is_fresh(self.now));
         let room = match link {
             Some(link) if knows_headroom => Some(Resources::from(&link.gauges.headroom())),
-            _ => site.room.clone().filter(|_| self.places.room_is_fresh(self.now)),
+            _ => surveyed.cloned(),
         };
         let allowed = site.listed && site.info.weight > 0.0 && (index == HOME || self.may_span());
         Outlook {
@@ -39,6 +42,7 @@ impl Session {
             usable: allowed && link.map_or(site.info.available, |link| link.is_answering(self.now)),
             touched: site.is_touched(),
             room,
+            surveyed,
             counts_cores: link.is_none_or(|link| link.is_joining() || link.counts_cores),
             heard_at: timing
                 .filter(|_| link.is_some_and(|link| !link.is_joining()))
@@ -58,7 +62,17 @@ impl Outlook<'_> {
     /// How many more of the group's containers fit. Headroom says nothing of labelled nodes, or of containers that
     /// queue on a node.
     pub(super) fn room_for(&self, group: &Group) -> Option<u32> {
-        let room = self.room.as_ref().filter(|_| has_plain_room(group))?;
+        self.fitting(group, self.room.as_ref()?)
+    }
+
+    pub(super) fn surveyed_room_for(&self, group: &Group) -> u32 {
+        self.surveyed.and_then(|room| self.fitting(group, room)).unwrap_or(0)
+    }
+
+    fn fitting(&self, group: &Group, room: &Resources) -> Option<u32> {
+        if !group.label.is_empty() || group.opportunistic {
+            return None;
+        }
         let counted = group.size.iter().take(if self.counts_cores { usize::MAX } else { 1 });
         let fitting = counted.filter(|(_, amount)| *amount > 0).map(|(name, amount)| room.get(name).max(0) / amount);
         Some(fitting.fold(i64::from(u32::MAX), i64::min) as u32)
@@ -76,8 +90,4 @@ impl Outlook<'_> {
             *room = std::mem::take(room).with(name, left);
         }
     }
-}
-
-fn has_plain_room(group: &Group) -> bool {
-    group.label.is_empty() && !group.opportunistic
 }

@@ -16,6 +16,8 @@ use crate::session::{HOME, Session, SiteIndex, Time};
 const ENOUGH_REFUSALS: usize = 3;
 /// An ask that the AM was blamed for is tried again after this long. An RM's limits change as its nodes come and go.
 const RETRY_REFUSED: Duration = Duration::from_secs(5);
+/// Asks beyond a site's headroom stay while it has free nodes and grants at least this often: it may lend them.
+const BORROWING_GRACE: Duration = Duration::from_millis(1500);
 /// An ask that has waited this long may have to move soon.
 const LOOK_AROUND_AFTER: Duration = Duration::from_secs(1);
 
@@ -253,6 +255,18 @@ impl<'a> Round<'a> {
         share.count > 0 && outlook.heard_at >= share.progress_at.max(outlook.ready_at) + PATIENCE
     }
 
+    /// How much of a share the site has no room for, once it has answered.
+    fn hopeless(&self, site: SiteIndex, share: &Share, group: &Group) -> u32 {
+        let outlook = &self.sites[site];
+        if outlook.heard_at <= share.placed_at {
+            0
+        } else if self.now < share.progress_at + BORROWING_GRACE {
+            share.excess.min(share.count.saturating_sub(outlook.surveyed_room_for(group)))
+        } else {
+            share.excess
+        }
+    }
+
     fn move_waiting(&mut self, plan: &mut Plan, task: &Task<'_>) {
         let mut starving = false;
         for from in plan.shares.keys().copied().collect::<Vec<_>>() {
@@ -261,8 +275,7 @@ impl<'a> Round<'a> {
             if stuck && share.excess < share.count {
                 share.cold_until = self.now + SHUN;
             }
-            let has_answered = self.sites[from].heard_at > share.placed_at;
-            let movable = if stuck { share.count } else { share.excess * u32::from(has_answered) };
+            let movable = if stuck { share.count } else { self.hopeless(from, share, task.group) };
             if movable == 0 {
                 continue;
             }
