@@ -1,0 +1,6 @@
+//! The session state machine in virtual time: a seeded simulation of whole jobs, and single cases by hand.
+
+mod bench;
+mod cases;
+mod model;
+mod simulation;
