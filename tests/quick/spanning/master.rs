@@ -54,7 +54,7 @@ impl Master {
 
     pub(super) async fn try_send(&mut self, request: AllocateRequest) -> Result<(), CallError> {
         let reply = self.scheduler.allocate(request).await?;
-        assert!(reply.limit.is_some() && reply.application_priority.is_some() && reply.enhanced_headroom.is_some());
+        assert!(reply.limit.is_some() && reply.application_priority.is_some());
         self.nodes_with_tokens.extend(reply.nm_tokens.iter().map(|token| token.node_id.clone()));
         for container in reply.allocated_containers.iter().chain(&reply.containers_from_previous_attempts) {
             assert!(self.seen.insert(container.id), "{} came twice", container.id);

@@ -1,5 +1,7 @@
 //! Jobs that span built-in sub-clusters through a real proxy and Router. Every job is at home in `a`.
 
+mod access;
+mod ending;
 mod master;
 mod placing;
 mod quota;
@@ -51,7 +53,11 @@ impl Site {
     async fn span(&self, settings: &str) {
         let equal: Vec<_> = self.names.iter().map(|name| format!("{name} = 1")).collect();
         let equal = format!("span_weights = {{ {} }}", equal.join(", "));
-        let weights = if settings.contains("span_weights") { "" } else { &equal };
+        let weights = if ["span_weights", "\"home\"", "\"reject\""].iter().any(|word| settings.contains(word)) {
+            ""
+        } else {
+            &equal
+        };
         self.federation.apply_policy(&format!("[queue.\"*\"]\nweights = {{ a = 1 }}\n{weights}\n{settings}")).await;
     }
 
