@@ -145,6 +145,8 @@ impl Router {
     pub fn cli_with(&self, ticket: &std::path::Path, words: &[&str]) -> Run {
         let mut command = self.plait.command(words);
         command.env("PLAIT_ROUTER", self.ip.to_string()).env_remove("PLAIT_OPERATOR_SECRET").env("KRB5CCNAME", ticket);
+        // Or it would find the secret that a `plait up` has left.
+        command.env("PLAIT_CONFIG", "/dev/null");
         self.plait.sandbox.run(&format!("plait-{}", words[0]), command)
     }
 
