@@ -31,22 +31,30 @@ impl Router {
             let Some(refusal) = placement.refusal() else { break placement };
             hold.pause(refusal.into()).await?;
         };
-        let repeated = self.store.reservation_home(id).await?.is_some();
-        let mut refusals = Vec::new();
-        for candidate in &placement.candidates {
-            let holder = self.store.claim_reservation(id, &candidate.id).await?;
+        // The store may have lost the record. A silent sub-cluster must not stop every new reservation, though.
+        let mut candidates: Vec<_> = match self.reservation_holder(user, id, queue).await {
+            Ok(Some(holder)) if self.recorded_holder(id).await.is_none() => vec![holder],
+            _ => placement.candidates.into_iter().map(|candidate| candidate.id).collect(),
+        };
+        let mut first_refusal = None;
+        loop {
+            let holder = self.store.claim_reservation(id, &candidates[0]).await?;
             let upstream = [self.federation().upstream(holder.as_str())?.clone()];
             let send = |upstream| send(upstream, self.queue_in(user, queue, &holder));
-            match self.at_holder(&upstream, |_| false, send).await {
-                // Only a refusal shows that this RM does not hold it.
-                Err(refusal) if !refusal.is_transient() && !repeated && holder == candidate.id => {
-                    refusals.push(refusal)
-                }
+            let failure = match self.at_holder(&upstream, |_| false, send).await {
+                Err(Error::Upstream(failure)) if failure.never_ran() || !failure.is_silence() => failure,
                 outcome => return outcome,
+            };
+            // While another copy may have got in there, it goes nowhere else. The last to be refused moves on.
+            if !self.store.withdraw_reservation(id, &holder).await? || failure.never_ran() {
+                return Err(failure.into());
             }
-            self.store.remove_reservation(id).await?;
+            candidates.retain(|candidate| *candidate != holder);
+            if candidates.is_empty() {
+                return Err(first_refusal.unwrap_or(failure).into());
+            }
+            first_refusal.get_or_insert(failure);
         }
-        Err(refusals.swap_remove(0))
     }
 
     /// Makes a call at a reservation's holder. Without a record of that, all are asked, and the holder answers.

@@ -2,26 +2,49 @@
 
 use plait_policy::SubclusterId;
 use plait_proto::yarn::ReservationId;
+use serde::{Deserialize, Serialize};
 
 use crate::backend::{Batch, Table};
 use crate::{Result, Store};
 
 const RESERVATIONS: Table = Table("reservations");
 
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    home: SubclusterId,
+    /// The submissions that have reached `home` or still may, less those that it turned down.
+    senders: u64,
+}
+
 impl Store {
-    /// Records `home` unless the reservation has one, and returns the home that stands.
+    /// Records `home` unless the reservation has one, and returns the home that stands. It stays until each claim
+    /// has been withdrawn.
     pub async fn claim_reservation(&self, id: ReservationId, home: &SubclusterId) -> Result<SubclusterId> {
-        let claim = self.tables.change(RESERVATIONS, id.to_string(), |stored, batch| {
-            Ok(stored.unwrap_or_else(|| {
-                batch.put(RESERVATIONS, id.to_string(), home);
-                home.clone()
-            }))
+        let claim = self.tables.change(RESERVATIONS, id.to_string(), |stored: Option<Claims>, batch| {
+            let mut claims = stored.unwrap_or_else(|| Claims { home: home.clone(), senders: 0 });
+            claims.senders += 1;
+            batch.put(RESERVATIONS, id.to_string(), &claims);
+            Ok(claims.home)
         });
         claim.await
     }
 
+    /// Takes back one claim on `home`, and tells whether the reservation is now free to go elsewhere.
+    pub async fn withdraw_reservation(&self, id: ReservationId, home: &SubclusterId) -> Result<bool> {
+        let withdraw = self.tables.change(RESERVATIONS, id.to_string(), |stored: Option<Claims>, batch| {
+            let Some(mut claims) = stored.filter(|claims| claims.home == *home) else { return Ok(false) };
+            claims.senders = claims.senders.saturating_sub(1);
+            match claims.senders {
+                0 => batch.delete(RESERVATIONS, id.to_string()),
+                _ => batch.put(RESERVATIONS, id.to_string(), &claims),
+            }
+            Ok(claims.senders == 0)
+        });
+        withdraw.await
+    }
+
     pub async fn reservation_home(&self, id: ReservationId) -> Result<Option<SubclusterId>> {
-        self.tables.get(RESERVATIONS, id.to_string()).await
+        Ok(self.tables.get(RESERVATIONS, id.to_string()).await?.map(|claims: Claims| claims.home))
     }
 
     pub async fn remove_reservation(&self, id: ReservationId) -> Result<()> {

@@ -185,6 +185,10 @@ async fn a_reservation_keeps_its_first_home(one: &Store, other: &Store) {
     let id = ReservationId { id: 1, cluster_timestamp: 1 };
     assert_eq!(one.claim_reservation(id, &sc("a")).await, Ok(sc("a")));
     assert_eq!(other.claim_reservation(id, &sc("b")).await, Ok(sc("a")));
+    assert_eq!(other.withdraw_reservation(id, &sc("b")).await, Ok(false));
+    assert_eq!(one.withdraw_reservation(id, &sc("a")).await, Ok(false));
+    assert_eq!(other.withdraw_reservation(id, &sc("a")).await, Ok(true));
+    assert_eq!(one.claim_reservation(id, &sc("b")).await, Ok(sc("b")));
     other.remove_reservation(id).await.unwrap();
     assert_eq!(one.reservation_home(id).await, Ok(None));
 }

@@ -1,11 +1,14 @@
 //! Calls about something that one sub-cluster holds: a reservation, or a delegation token.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use plait_harness::eventually;
 use plait_ipc::{Exception, Request, class};
 use plait_proto::yarn::*;
 use prost::Message;
+use tokio_util::sync::CancellationToken;
 
 use super::{over, preferring, thrown};
 use crate::federation::{ScriptedRm, context, id};
@@ -47,9 +50,8 @@ async fn a_reservation_goes_where_there_is_room_and_all_else_follows_it() {
         client.submit(job).await.unwrap();
     };
 
-    let submission = ReservationSubmissionRequest { queue: Some("etl".into()), reservation_id, ..Default::default() };
     for _ in 0..2 {
-        client.call(&submission).await.unwrap();
+        client.call(&submission()).await.unwrap();
     }
     client.call(&ReservationUpdateRequest { reservation_id, ..Default::default() }).await.unwrap();
     submit_job().await;
@@ -61,6 +63,57 @@ async fn a_reservation_goes_where_there_is_room_and_all_else_follows_it() {
     assert_eq!(seen("submitApplication"), [0, 2, 0]);
     client.call(&ReservationDeleteRequest { reservation_id }).await.unwrap();
     thrown(client.call(&ReservationDeleteRequest { reservation_id }).await, class::YARN);
+}
+
+fn submission() -> ReservationSubmissionRequest {
+    ReservationSubmissionRequest { queue: Some("etl".into()), reservation_id: Some(RESERVATION), ..Default::default() }
+}
+
+#[tokio::test]
+async fn a_refused_reservation_does_not_move_while_a_copy_may_still_get_in() {
+    let (copies, second_came) = (AtomicUsize::new(0), CancellationToken::new());
+    let finds_room_for_the_second = ScriptedRm::start(move |request| {
+        let copy = (request.method == "submitReservation").then(|| copies.fetch_add(1, Ordering::Relaxed));
+        let second_came = second_came.clone();
+        async move {
+            if copy == Some(0) {
+                second_came.cancelled().await;
+                return Err(Exception::new(class::YARN, "The request cannot be satisfied"));
+            }
+            if copy.is_some() {
+                second_came.cancel();
+            }
+            Ok(Bytes::new())
+        }
+    });
+    let rms = [finds_room_for_the_second.await, planner(true).await];
+    let federation = over(&rms).routers(2).start().await;
+    federation.apply_policy(&preferring(&["sc0", "sc1"])).await;
+    let copy = async {
+        eventually("the first copy", async || rms[0].seen("submitReservation").pop()).await;
+        federation.client(1).call(&submission()).await
+    };
+
+    let (first, second) = tokio::join!(async { federation.client(0).call(&submission()).await }, copy);
+
+    thrown(first, class::YARN);
+    second.unwrap();
+    assert!(rms[1].seen("submitReservation").is_empty());
+    assert_eq!(federation.store.reservation_home(RESERVATION).await.unwrap(), Some(id("sc0")));
+}
+
+#[tokio::test]
+async fn a_repeated_reservation_whose_record_was_lost_goes_to_its_holder() {
+    let rms = [planner(true).await, planner(true).await];
+    let federation = over(&rms).start().await;
+
+    for preferred in ["sc1", "sc0"] {
+        federation.apply_policy(&preferring(&[preferred])).await;
+        federation.client(0).call(&submission()).await.unwrap();
+        federation.store.remove_reservation(RESERVATION).await.unwrap();
+    }
+
+    assert_eq!(rms.each_ref().map(|rm| rm.seen("submitReservation").len()), [0, 2]);
 }
 
 #[tokio::test]
