@@ -7,8 +7,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use plait_ipc::class;
 use plait_policy::{Job, SubclusterId};
-use plait_proto::SECONDARY_TAG;
 use plait_proto::yarn::{ApplicationId, ApplicationReport, GetApplicationReportRequest};
+use plait_proto::{SECONDARY_TAG, STRAY_COPY};
 use plait_store::{AppRecord, Secondary};
 use tokio::time::{Instant, timeout_at};
 
@@ -46,6 +46,8 @@ impl Router {
                 Ok(report) if report.application_tags.iter().any(|tag| tag == SECONDARY_TAG) => {
                     secondaries.push(upstream.id.clone());
                 }
+                // It was killed because the application lives elsewhere, so its state is not the application's.
+                Ok(report) if report.diagnostics.contains(STRAY_COPY) => {}
                 Ok(report) => {
                     home.get_or_insert((upstream, report));
                     deadline = deadline.min(Instant::now() + GRACE);

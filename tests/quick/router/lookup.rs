@@ -1,9 +1,11 @@
 //! Finding an application, whatever the cache and the store know of it.
 
+use std::time::Duration;
+
 use plait_ipc::class;
 use plait_proto::yarn::*;
 use plait_store::AppRecord;
-use plait_subcluster::builtin::Recovery;
+use plait_subcluster::builtin::{Port, Recovery};
 
 use super::{impatient, preferring, thrown};
 use crate::federation::{Client, Federation, context, id};
@@ -38,6 +40,21 @@ async fn a_wrong_record_is_overruled_by_the_rm_that_has_the_job() {
         assert_eq!(federation.client(0).report(app).await.unwrap().application_id, app);
         assert_eq!(federation.store.app(app).await.unwrap().unwrap().home, id("b"));
     }
+}
+
+#[tokio::test]
+async fn a_copy_that_plait_ended_is_not_taken_for_the_home() {
+    let federation = Federation::of(&["a", "b"]).start().await;
+    let application_id = direct(&federation, "a").start("etl").await;
+    direct(&federation, "b").submit(context(application_id, "etl")).await.unwrap();
+    let kill = KillApplicationRequest { application_id, diagnostics: Some(plait_proto::STRAY_COPY.into()) };
+    direct(&federation, "a").call(&kill).await.unwrap();
+    federation.subcluster("b").delay_answers(Port::Client, Duration::from_millis(200));
+
+    let report = federation.client(0).report(application_id).await.unwrap();
+
+    assert!(!report.yarn_application_state().is_final(), "{report:?}");
+    assert_eq!(federation.store.app(application_id).await.unwrap().unwrap().home, id("b"));
 }
 
 #[tokio::test]
