@@ -3,11 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
 use plait_ipc::{CallError, class};
 use tokio::time::timeout;
 
 use crate::{Error, Failure, Health, Result, Router, Upstream};
+
+/// How long a sub-cluster has a call to itself that any other could answer.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 /// The outcome of one call to each of several sub-clusters, in their order.
 pub struct Gathered<T> {
@@ -88,7 +93,8 @@ impl Router {
         }
     }
 
-    /// Makes a call that any sub-cluster can answer, at one after another until one does.
+    /// Makes a call that any sub-cluster can answer, at one after another until one does. A slow one is overtaken,
+    /// so the call may run in several.
     pub async fn at_any<T, F>(&self, call: impl Fn(Arc<Upstream>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, CallError>>,
@@ -96,10 +102,18 @@ impl Router {
         let mut hold = self.hold();
         loop {
             let mut tried = Gathered::<T> { answers: Vec::new(), missing: Vec::new() };
-            for upstream in &self.federation().upstreams {
-                match upstream.unless_down(self.limits.call_timeout, call(upstream.clone())).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(error) => tried.missing.push(upstream.failure(error)),
+            let federation = self.federation();
+            let (mut untried, mut calls) = (federation.upstreams.iter(), FuturesUnordered::new());
+            loop {
+                if let Some(upstream) = untried.next() {
+                    let outcome = upstream.unless_down(self.limits.call_timeout, call(upstream.clone()));
+                    calls.push(async move { outcome.await.map_err(|error| upstream.failure(error)) });
+                }
+                match timeout(HEAD_START, calls.next()).await {
+                    Ok(Some(Ok(answer))) => return Ok(answer),
+                    Ok(Some(Err(failure))) => tried.missing.push(failure),
+                    Ok(None) => break,
+                    Err(_slow) => {}
                 }
             }
             hold.pause(tried.error()).await?;

@@ -151,3 +151,14 @@ async fn a_router_is_ready_once_every_sub_cluster_has_been_probed() {
     drop(silent);
     plait_harness::eventually("its probe to fail", async || (status("/readyz").await == 200).then_some(())).await;
 }
+
+#[tokio::test]
+async fn info_does_not_wait_for_a_first_sub_cluster_whose_web_port_hangs() {
+    let endless = |limits: &mut plait_router::Limits| limits.call_timeout = 2 * plait_harness::PATIENCE;
+    let federation = Federation::of(&["a", "b"]).limits(endless).start().await;
+    federation.subcluster("a").stall(Port::Web);
+
+    let answer = tokio::time::timeout(Duration::from_secs(60), get(&federation, "/info")).await.unwrap();
+
+    assert_eq!(json(&answer, 200)["clusterInfo"]["haState"], "ACTIVE");
+}
