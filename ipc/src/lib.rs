@@ -15,6 +15,7 @@ pub mod kerberos;
 mod lobby;
 mod sasl;
 mod security;
+mod send_by;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -29,5 +30,6 @@ pub use identity::{Caller, Identity};
 pub use lobby::Lobby;
 pub use plait_proto::site::Protection;
 pub use security::{Acceptor, Admission, Initiator, Keyring, Security};
+pub use send_by::SendBy;
 pub use server::{Request, Service, TokenGrant, serve};
 pub use web::WebClient;

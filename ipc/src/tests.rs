@@ -217,6 +217,22 @@ async fn a_hung_server_fails_its_call_as_unanswered_and_the_next_goes_elsewhere(
 }
 
 #[tokio::test]
+async fn a_call_that_cannot_leave_in_time_is_not_sent() {
+    let by = |time| Some(SendBy(tokio::time::Instant::now() + time));
+    let (address, _echo, _stop) = start(Echo::default()).await;
+    let client = alice(&[address]).sending_by(by(PATIENCE));
+    assert_eq!(ask(&client, "echo", "in time").await.unwrap(), "in time");
+    let late = ask(&client.sending_by(by(Duration::ZERO)), "echo", "").await;
+    assert_eq!(late, Err(CallError::NotSent(SendBy::MISSED.into())));
+
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoints = Endpoints::new([silent.local_addr().unwrap()]);
+    let signing_in = Client::new(endpoints, protocol::CLIENT, Identity::Token(Token::default()));
+    let stuck = ask(&signing_in.sending_by(by(Duration::from_millis(50))), "echo", "").await;
+    assert!(matches!(&stuck, Err(CallError::NotSent(why)) if why.contains("did not take a connection")), "{stuck:?}");
+}
+
+#[tokio::test]
 async fn a_client_reconnects_after_its_server_restarts() {
     let (address, _echo, stop) = start_at("127.77.0.1:0", Echo::default()).await;
     let client = alice(&[address]);

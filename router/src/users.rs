@@ -12,7 +12,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use plait_ipc::{CallError, Client, Identity};
+use plait_ipc::{CallError, Client, Identity, SendBy};
 use plait_proto::Call;
 use prost::Message;
 use tokio::time::sleep;
@@ -36,6 +36,7 @@ pub enum Cost {
 pub struct User {
     account: Arc<Account>,
     caller_context: Option<Bytes>,
+    send_by: Option<SendBy>,
 }
 
 struct Account {
@@ -62,6 +63,11 @@ impl User {
     /// The same user, with what the client wants the ResourceManager's audit log to say of its call.
     pub fn with_caller_context(self, caller_context: Option<Bytes>) -> Self {
         Self { caller_context, ..self }
+    }
+
+    /// The same user, with calls that leave by then or not at all.
+    pub(crate) fn sending_by(&self, send_by: SendBy) -> Self {
+        Self { send_by: Some(send_by), ..self.clone() }
     }
 
     /// Sends an encoded request of the client or the admin protocol, within the upstream's bound.
@@ -91,7 +97,7 @@ impl User {
             clients.push((upstream.serial, protocol, client));
             clients.len() - 1
         });
-        clients[position].2.with_caller_context(self.caller_context.clone())
+        clients[position].2.with_caller_context(self.caller_context.clone()).sending_by(self.send_by)
     }
 }
 
@@ -118,7 +124,7 @@ impl Users {
                 clients: Mutex::default(),
             })
         });
-        User { account, caller_context: None }
+        User { account, caller_context: None, send_by: None }
     }
 
     /// Slows a user who is over the rate, because a stock client takes a wait better than any error.

@@ -18,7 +18,7 @@ use prost::Message;
 use tokio::time::{Instant, timeout_at};
 
 use self::connection::Connection;
-use crate::{CallError, Identity, class};
+use crate::{CallError, Identity, SendBy, class};
 
 /// A connection, or the attempt to make one, which all waiting calls share.
 type Dialled = Shared<BoxFuture<'static, Result<Arc<Connection>, CallError>>>;
@@ -29,6 +29,7 @@ type Dialled = Shared<BoxFuture<'static, Result<Arc<Connection>, CallError>>>;
 pub struct Client {
     line: Arc<Line>,
     caller_context: Option<Bytes>,
+    send_by: Option<SendBy>,
 }
 
 struct Line {
@@ -45,12 +46,16 @@ struct Target {
 impl Client {
     pub fn new(endpoints: Endpoints, protocol: &'static str, identity: Identity) -> Self {
         let target = Arc::new(Target { endpoints, protocol, identity });
-        Self { line: Arc::new(Line { target, dialled: Mutex::default() }), caller_context: None }
+        Self { line: Arc::new(Line { target, dialled: Mutex::default() }), caller_context: None, send_by: None }
     }
 
     /// The same client, but its calls pass on a [`Request::caller_context`](crate::Request::caller_context).
     pub fn with_caller_context(&self, caller_context: Option<Bytes>) -> Self {
-        Self { line: self.line.clone(), caller_context }
+        Self { line: self.line.clone(), caller_context, send_by: self.send_by }
+    }
+
+    pub fn sending_by(self, send_by: Option<SendBy>) -> Self {
+        Self { send_by, ..self }
     }
 
     pub fn identity(&self) -> &Identity {
@@ -76,7 +81,10 @@ impl Client {
         let deadline = Instant::now() + timeout;
         let mut tries_left = self.endpoints().addresses().len();
         loop {
-            let connection = self.line.connection(deadline).await?;
+            let connection = self.line.connection(self.send_by.map_or(deadline, |it| it.0.min(deadline))).await?;
+            if self.send_by.is_some_and(SendBy::has_passed) {
+                return Err(CallError::NotSent(SendBy::MISSED.into()));
+            }
             let outcome = connection.call(method, &request, self.caller_context.clone(), deadline).await;
             match &outcome {
                 // Neither of these ran, so the next server may have it.

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryFutureExt;
 use http::{Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
@@ -19,7 +18,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use self::spnego::Negotiator;
 use crate::kerberos::Login;
-use crate::{CallError, Endpoints, Identity};
+use crate::{CallError, Endpoints, Identity, SendBy, send_by};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Below the minute after which Hadoop's web server closes an idle connection.
@@ -119,11 +118,16 @@ impl WebClient {
     }
 
     async fn exchange(&self, request: Request<Full<Bytes>>, caller: Option<&Identity>) -> Attempt {
-        let send = |request| self.client.request(request).map_err(|error| (!error.is_connect(), root_cause(&error)));
+        let send = |request| self.attempt(request);
         match (&self.negotiator, caller) {
             (Some(negotiator), Some(Identity::Own | Identity::User { .. })) => negotiator.sign(request, send).await,
             _ => send(request).await,
         }
+    }
+
+    async fn attempt(&self, request: Request<Full<Bytes>>) -> Attempt {
+        let answer = send_by::if_in_time(request, |request| self.client.request(request)).await;
+        answer.ok_or_else(|| (false, SendBy::MISSED.into()))?.map_err(|error| (!error.is_connect(), root_cause(&error)))
     }
 
     /// As [`Self::send`], but also reads a body of at most `max_bytes` within the same time.
@@ -153,6 +157,9 @@ fn addressed(request: &Request<Bytes>, url: &str) -> Result<Request<Full<Bytes>>
     *addressed.method_mut() = request.method().clone();
     *addressed.headers_mut() = request.headers().clone();
     addressed.headers_mut().remove(header::HOST);
+    if let Some(&send_by) = request.extensions().get::<SendBy>() {
+        addressed.extensions_mut().insert(send_by);
+    }
     Ok(addressed)
 }
 

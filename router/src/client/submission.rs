@@ -1,19 +1,21 @@
 //! The two calls that start an application.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use plait_proto::protocol;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{GetNewApplicationResponse, SubmitApplicationRequest};
 use prost::Message;
 use tokio::time::{Instant, timeout};
 
 use super::Call;
-use crate::Result;
 use crate::merge::tables;
 use crate::restart::Original;
 use crate::submit::Edits;
+use crate::{Result, Upstream};
 
 const CAPABILITIES_LAST: Duration = Duration::from_secs(2);
 /// After this long, an older answer serves better than waiting on for a slow sub-cluster.
@@ -55,7 +57,10 @@ impl Call<'_> {
     pub(super) async fn submit(&self) -> Result<Bytes> {
         let context = self.decode::<SubmitApplicationRequest>()?.application_submission_context;
         let original = || Original { body: self.body.clone(), ..Original::default() };
-        let send = |home, edits: Edits| async move { self.send(home, edits.apply(&self.body)?).await };
+        let send = |home: Arc<Upstream>, edits: Edits, send_by| async move {
+            let user = self.user.sending_by(send_by);
+            user.forward(&home, protocol::CLIENT, self.method, edits.apply(&self.body)?).await
+        };
         self.router.submit(&self.user, &context, original, send).await
     }
 }

@@ -22,6 +22,7 @@ use crate::{Router, Upstream, User};
 const CAPABILITY_DEADLINE: Duration = Duration::from_secs(1);
 const SUBMISSION: &str = "application-submission-context";
 const APPLICATION_ID: &str = "application-id";
+const KEEP_CONTAINERS: &str = "keep-containers-across-application-attempts";
 const RESERVATION_ID: &str = "reservation-id";
 
 impl Call<'_> {
@@ -51,7 +52,11 @@ impl Call<'_> {
         let context = context_of(&mut body.root)?;
         let media_type = || Some(header_text(self.request.headers(), CONTENT_TYPE).to_owned());
         let original = || Original { body: body.write().into(), media_type: media_type(), real_user: None };
-        let send = |home, edits| self.send(home, self.with_body(&edited(body.clone(), &edits)));
+        let send = |home, edits, send_by| {
+            let mut request = self.with_body(&edited(body.clone(), &edits));
+            request.extensions_mut().insert(send_by);
+            self.send(home, request)
+        };
         Ok(self.router.submit(&self.user, &context, original, send).await?)
     }
 
@@ -135,6 +140,7 @@ fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault>
             ..Resource::default()
         }),
         node_label_expression: labels.into_iter().flatten().find(|label| !label.trim().is_empty()),
+        keep_containers_across_application_attempts: body.value_at(KEEP_CONTAINERS).unwrap_or_default(),
         reservation_id: body.value_at(RESERVATION_ID),
         ..defaults
     })

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use machine::{Event, Step, Submission};
-use plait_ipc::CallError;
+use plait_ipc::{CallError, SendBy};
 use plait_policy::{Job, OnLost, Refusal, SubclusterId};
 use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, SubmitApplicationRequest};
 use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG, wire};
@@ -44,13 +44,14 @@ impl Edits {
 
 impl Router {
     /// Gives an application its one home, and has `send` submit it there. `send` may be called several times, and must
-    /// fail if the RM turns the submission down. `original` is called only for a job that may have to be restarted.
+    /// fail if the RM turns the submission down. It must heed the [`SendBy`], after which the claim may have been lost
+    /// unnoticed. `original` is called only for a job that may have to be restarted.
     pub(crate) async fn submit<T, F>(
         &self,
         user: &User,
         context: &ApplicationSubmissionContext,
         original: impl Fn() -> Original,
-        send: impl Fn(Arc<Upstream>, Edits) -> F,
+        send: impl Fn(Arc<Upstream>, Edits, SendBy) -> F,
     ) -> Result<T>
     where
         F: Future<Output = Result<T, CallError>>,
@@ -101,6 +102,8 @@ struct Errand<'a> {
     /// It has neither an AM of its own making nor a reservation, so it could start in any sub-cluster.
     is_movable: bool,
     machine: Submission,
+    /// When the claim or the search that named the home was made.
+    confirmed: Instant,
     /// The search that the store last demanded, and the last that found nothing.
     demanded: Option<Searched>,
     searched: Option<Searched>,
@@ -125,6 +128,7 @@ impl<'a> Errand<'a> {
             reserved,
             is_movable: !context.unmanaged_am && context.reservation_id.is_none(),
             machine: Submission::new(rand::random()),
+            confirmed: Instant::now(),
             demanded: None,
             searched: None,
             obstacle: StoreError::Contended.into(),
@@ -135,7 +139,8 @@ impl<'a> Errand<'a> {
         let Router { store, homes, ids, .. } = self.router;
         let proposal = self.propose();
         let evidence = Evidence { age: ids.age(self.id), searched: self.searched };
-        let (started, stamp) = (Instant::now(), homes.stamp(self.id));
+        let stamp = homes.stamp(self.id);
+        self.confirmed = Instant::now();
         let claim = store.claim(self.id, evidence, |stored| self.machine.amend(stored, proposal.as_ref().ok())).await;
         let claim = match claim {
             Ok(Claim::Stands(Some(record))) if record.restart.is_none() && !record.accepted && self.may_restart() => {
@@ -144,7 +149,7 @@ impl<'a> Errand<'a> {
             claim => claim,
         };
         let error = match claim {
-            Ok(Claim::Stands(record)) if started.elapsed() < SEND_WITHIN => {
+            Ok(Claim::Stands(record)) if self.confirmed.elapsed() < SEND_WITHIN => {
                 if let Some(record) = &record {
                     homes.put(self.id, stamp, Arc::new(Footprint::from(&**record)));
                 }
@@ -214,18 +219,24 @@ impl<'a> Errand<'a> {
                 Event::SearchFailed
             }
         };
+        self.confirmed = Instant::now();
         self.machine.handle(event);
     }
 
     /// Gives the RM's answer, or nothing if the submission goes on.
-    async fn send<T, F>(&mut self, home: SubclusterId, send: impl Fn(Arc<Upstream>, Edits) -> F) -> Result<Option<T>>
+    async fn send<T, F>(
+        &mut self,
+        home: SubclusterId,
+        send: impl Fn(Arc<Upstream>, Edits, SendBy) -> F,
+    ) -> Result<Option<T>>
     where
         F: Future<Output = Result<T, CallError>>,
     {
         let federation = self.router.federation();
         let queue = federation.policy.settings_in(&self.queue, &self.job).span.queue_in(&home).map(str::to_owned);
+        let edits = Edits { queue, keep_tokens: self.may_restart() };
         let outcome = match federation.find(home.as_str()) {
-            Some(upstream) => send(upstream.clone(), Edits { queue, keep_tokens: self.may_restart() }).await,
+            Some(upstream) => send(upstream.clone(), edits, SendBy(self.confirmed + SEND_WITHIN)).await,
             None => Err(CallError::NotSent("it is this application's home, and has left the federation".into())),
         };
         let error = match outcome {

@@ -78,6 +78,19 @@ async fn a_submission_follows_the_policy_once_and_keeps_its_home() {
 }
 
 #[tokio::test]
+async fn a_wish_to_keep_containers_across_attempts_is_recorded_for_the_secondaries() {
+    let (web, rm) = (agreeable().await, rm_without_applications().await);
+    let federation = over(&[&web], &rm).start().await;
+    let mut keeping = submission(&federation);
+    keeping["keep-containers-across-application-attempts"] = json!(true);
+
+    assert_eq!(send(&federation, "POST", "/apps", &keeping).await.status(), 200);
+
+    let id = keeping["application-id"].as_str().unwrap().parse().unwrap();
+    assert!(federation.store.app(id).await.unwrap().unwrap().keep_containers);
+}
+
+#[tokio::test]
 async fn an_rms_refusal_of_a_submission_is_the_answer_and_no_other_rm_is_tried() {
     let (webs, rm) = ([refusing().await, agreeable().await], rm_without_applications().await);
     let federation = over(&[&webs[0], &webs[1]], &rm).start().await;
