@@ -172,6 +172,9 @@ async fn start_built_in(
     ip: IpAddr,
     services: &mut Services,
 ) -> anyhow::Result<Vec<(Subcluster, builtin::Handle)>> {
+    if let Some(warning) = exposure(ip) {
+        tracing::warn!("{warning}");
+    }
     let mut started = Vec::new();
     for (id, number) in BUILT_IN.into_iter().zip(1..) {
         let bind = dialable((ip, 0).into()).ip();
@@ -183,6 +186,17 @@ async fn start_built_in(
         started.push((Subcluster { id: id.parse()?, rms: vec![cluster.address()], site: Site::default() }, cluster));
     }
     Ok(started)
+}
+
+/// Built-in sub-clusters run whatever is submitted, and nobody has to sign in.
+fn exposure(ip: IpAddr) -> Option<String> {
+    (!ip.to_canonical().is_loopback()).then(|| {
+        format!(
+            "anyone who can reach this machine at {ip} can run commands as {} through the built-in sub-clusters; \
+             leave --bind out to listen on loopback only",
+            plait_proto::login_name()
+        )
+    })
 }
 
 /// No other process can add a member to this store, so those that an earlier run named are gone.
@@ -212,5 +226,14 @@ impl std::fmt::Display for Federation {
         writeln!(f, "  REST           {}://{web}/ws/v1/cluster", self.web_scheme)?;
         writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
         write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn built_in_sub_clusters_off_loopback_come_with_a_warning() {
+        let warned = ["127.0.0.2", "::1", "0.0.0.0", "::", "192.0.2.1"].map(|ip| super::exposure(ip.parse().unwrap()));
+        assert_eq!(warned.map(|warning| warning.is_some()), [false, false, true, true, true]);
     }
 }
