@@ -55,6 +55,9 @@ pub(super) struct RouterSettings {
     /// Calls that may be in flight to one sub-cluster [default: 512]
     #[arg(long, env = "PLAIT_CALLS_IN_FLIGHT", value_name = "N")]
     calls_in_flight: Option<NonZeroUsize>,
+    /// Applications whose home is remembered, to spare the store
+    #[arg(long, env = "PLAIT_CACHED_HOMES", default_value_t = Limits::default().cached_homes, value_name = "N")]
+    cached_homes: u64,
     /// The largest request, a submission included [default: 4194304]
     #[arg(long, env = "PLAIT_REQUEST_BYTES", value_name = "N")]
     request_bytes: Option<NonZeroUsize>,
@@ -89,6 +92,7 @@ impl RouterSettings {
             self.sealing_secret.as_ref().map(|it| required(Some(it), "sealing_secret")).transpose()?;
         config.web_url.clone_from(&self.web_url);
         config.limits.user_rate = self.user_rate;
+        config.limits.cached_homes = self.cached_homes;
         config.limits.calls_in_flight = self.calls_in_flight.map_or(defaults.calls_in_flight, NonZeroUsize::get);
         config.limits.request_bytes = self.request_bytes.map_or(defaults.request_bytes, NonZeroUsize::get);
         config.tls = match (&self.tls_cert, &self.tls_key) {

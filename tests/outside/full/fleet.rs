@@ -1,6 +1,7 @@
 //! Several Routers on one Redis, while they and Redis fail. The ResourceManagers themselves are the judges.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use plait_harness::{Cluster, Daemon, Lab, PATIENCE, Plait, Redis, Router, Scheduler, eventually};
@@ -195,4 +196,34 @@ async fn with_redis_down_jobs_and_calls_go_on_and_a_submission_waits() {
     for router in &fleet.routers {
         assert!(!router.daemon.log().contains(Redis::PASSWORD));
     }
+}
+
+#[tokio::test]
+async fn a_frozen_resource_manager_is_avoided_within_ten_seconds_and_taken_back() {
+    let mut lab = two_clusters("frozen").await;
+    let redis = Redis::single(lab.sandbox()).await;
+    let fleet = Fleet::start(&lab, &redis).await;
+    let clients = fleet.pinned_clients();
+    fleet.routers[0].apply_policy("[queue.\"*\"]\nroute = \"priority\"\nweights = { sc1 = 1, sc2 = 2 }").await;
+    let submit = async |client: &Client| {
+        let id = new_id(client).await;
+        send(client, id).await;
+        id
+    };
+    let all_choose_sc2 = async |lab: &Lab| {
+        for client in &clients {
+            eventually("a job in sc2", async || lab.cluster("sc2").application(submit(client).await).await).await;
+        }
+    };
+    all_choose_sc2(&lab).await;
+
+    // Like a machine without power, it refuses nothing. A job sent there would wait for it.
+    lab.cluster_mut("sc2").rms[0].daemon.pause();
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    for client in &clients {
+        assert!(lab.cluster("sc1").application(submit(client).await).await.is_some());
+    }
+
+    lab.cluster_mut("sc2").rms[0].daemon.resume();
+    all_choose_sc2(&lab).await;
 }

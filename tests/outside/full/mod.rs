@@ -4,6 +4,7 @@ mod fleet;
 mod lab;
 mod operator;
 mod records;
+mod routers;
 mod schedulers;
 mod secure;
 mod spanning;

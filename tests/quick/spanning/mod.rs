@@ -7,6 +7,7 @@ mod placing;
 mod quota;
 mod recovery;
 mod secrets;
+mod staying;
 
 use master::Master;
 use plait_harness::eventually;
