@@ -5,6 +5,7 @@ use plait_proto::yarn::ReservationId;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Batch, Table};
+use crate::store::{END, MAX_PAGE, decode, now_ms};
 use crate::{Result, Store};
 
 const RESERVATIONS: Table = Table("reservations");
@@ -14,6 +15,7 @@ struct Claims {
     home: SubclusterId,
     /// The submissions that have reached `home` or still may, less those that it turned down.
     senders: u64,
+    first_ms: i64,
 }
 
 impl Store {
@@ -21,7 +23,7 @@ impl Store {
     /// has been withdrawn.
     pub async fn claim_reservation(&self, id: ReservationId, home: &SubclusterId) -> Result<SubclusterId> {
         let claim = self.tables.change(RESERVATIONS, id.to_string(), |stored: Option<Claims>, batch| {
-            let mut claims = stored.unwrap_or_else(|| Claims { home: home.clone(), senders: 0 });
+            let mut claims = stored.unwrap_or_else(|| Claims { home: home.clone(), senders: 0, first_ms: now_ms() });
             claims.senders += 1;
             batch.put(RESERVATIONS, id.to_string(), &claims);
             Ok(claims.home)
@@ -45,6 +47,25 @@ impl Store {
 
     pub async fn reservation_home(&self, id: ReservationId) -> Result<Option<SubclusterId>> {
         Ok(self.tables.get(RESERVATIONS, id.to_string()).await?.map(|claims: Claims| claims.home))
+    }
+
+    /// Removes the records made before that time. One that is still needed is made up for by asking every member.
+    pub async fn expire_reservations(&self, before_ms: i64) -> Result<()> {
+        let mut before = END.to_owned();
+        loop {
+            let page = self.tables.scan(RESERVATIONS, String::new(), before, MAX_PAGE).await?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            before = last.clone();
+            let mut batch = Batch::default();
+            for (key, value) in page {
+                if decode(RESERVATIONS, &key, &value).is_ok_and(|claims: Claims| claims.first_ms < before_ms) {
+                    batch.delete(RESERVATIONS, key);
+                }
+            }
+            if !batch.writes.is_empty() {
+                self.tables.backend.commit(batch).await?;
+            }
+        }
     }
 
     pub async fn remove_reservation(&self, id: ReservationId) -> Result<()> {

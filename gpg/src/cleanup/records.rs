@@ -14,6 +14,8 @@ use crate::rms::Testimony;
 
 const ENDED: &[State] = &[State::Finished, State::Failed, State::Killed];
 const CALLS_IN_FLIGHT: usize = 25;
+/// Nobody tells the store that a reservation has run out.
+const RESERVATION_RECORDS_LAST_MS: i64 = 7 * 24 * 3_600_000;
 
 /// The ended applications that each answering member lists. It spares asking about those one by one.
 type Remembered = HashMap<SubclusterId, HashSet<ApplicationId>>;
@@ -57,6 +59,9 @@ async fn pass(term: &Term) -> Result<(), StoreError> {
                 deleted += u64::from(removed?);
             }
         }
+    }
+    if term.may_act().await? {
+        term.store.expire_reservations(now_ms() - RESERVATION_RECORDS_LAST_MS).await?;
     }
     if deleted > 0 {
         tracing::info!(

@@ -191,6 +191,12 @@ async fn a_reservation_keeps_its_first_home(one: &Store, other: &Store) {
     assert_eq!(one.claim_reservation(id, &sc("b")).await, Ok(sc("b")));
     other.remove_reservation(id).await.unwrap();
     assert_eq!(one.reservation_home(id).await, Ok(None));
+
+    one.claim_reservation(id, &sc("a")).await.unwrap();
+    for (before_ms, home) in [(now_ms() - 3_600_000, Some(sc("a"))), (now_ms() + 1, None)] {
+        other.expire_reservations(before_ms).await.unwrap();
+        assert_eq!(one.reservation_home(id).await, Ok(home));
+    }
 }
 
 async fn a_lease_has_one_holder_and_a_rising_fence(one: &Store, other: &Store) {
