@@ -83,7 +83,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         name: name.unwrap_or(plain.name),
         ..plain
     };
-    let summary = execute(&job, client.yarn()?, client.link().ok(), &interrupt()?).await?;
+    // Most holders of a ticket are no operators, and would only be told so after each job.
+    let link = client.operator_secret.as_ref().and_then(|_| client.link().ok());
+    let summary = execute(&job, client.yarn()?, link, &interrupt()?).await?;
     match client.json {
         true => output::print_json(&summary)?,
         false => output::print(format_args!("{summary}{}", summary.way_to_logs()))?,
