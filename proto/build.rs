@@ -40,6 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .extern_path(".plait.yarn", "crate::yarn")
         .btree_map(".plait.operator")
         .type_attribute(".plait.operator", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .type_attribute(".plait.operator.ListApplicationsRequest", "#[serde(default)]")
         .compile_fds(control)?;
     Ok(())
 }

@@ -55,6 +55,9 @@ enum Command {
     /// List sub-clusters, and keep new work away from one
     #[command(subcommand)]
     Subcluster(operator::subcluster::Command),
+    /// Find applications, and see where each runs and why
+    #[command(subcommand)]
+    App(Box<operator::app::Command>),
     /// See, try and change the policy that says where jobs run
     #[command(subcommand)]
     Policy(Box<operator::policy::Command>),
@@ -90,6 +93,7 @@ impl Command {
             Self::Gpg(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Status(args) => args.run().await?,
             Self::Subcluster(command) => command.run().await?,
+            Self::App(command) => command.run().await?,
             Self::Policy(command) => command.run().await?,
             Self::Secret(command) => command.run().await?,
             Self::Audit(args) => args.run().await?,

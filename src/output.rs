@@ -11,10 +11,13 @@ pub(crate) fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
 }
 
 pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    // JSON escapes only the ASCII controls below the space, and a terminal obeys the others too.
-    let json = serde_json::to_string_pretty(value)?;
+    print(escape_controls(&serde_json::to_string_pretty(value)?))
+}
+
+/// JSON escapes only the ASCII controls below the space, and a terminal obeys the others too.
+pub(crate) fn escape_controls(json: &str) -> String {
     let escaped = |c: char| if c.is_control() && c > ' ' { format!("\\u{:04x}", c as u32) } else { c.to_string() };
-    print(json.chars().map(escaped).collect::<String>())
+    json.chars().map(escaped).collect()
 }
 
 /// Text in which no character can drive a terminal. Line breaks stay.

@@ -16,6 +16,7 @@ use plait_proto::yarn::{ApplicationAttemptId, Token};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep_until;
 
+use crate::metrics::METRICS;
 use crate::routers::Asker;
 use crate::service::{Proxy, foreign};
 use crate::session::{Action, CallId, Input, Method, Notice, Session};
@@ -83,6 +84,7 @@ pub(crate) fn spawn(proxy: Arc<Proxy>, session: Session, confirmed: bool) -> Arc
         pending: FuturesUnordered::new(),
         views: futures::stream::pending().boxed(),
     };
+    METRICS.sessions.inc();
     proxy.drivers.spawn(driver.run(inbox));
     mailbox
 }
@@ -108,7 +110,7 @@ impl Driver {
             self.session.handle(input, self.proxy.now());
         }
         if let Err(error) = self.proxy.records.delete(self.attempt).await {
-            tracing::warn!(attempt = %self.attempt, %error, "cannot delete an ended session's record");
+            tracing::warn!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot delete an ended session's record");
         }
     }
 
@@ -169,7 +171,7 @@ impl Driver {
     async fn save(&mut self) {
         self.mailbox.admit(self.session.master_tokens());
         if let Err(error) = self.proxy.records.save(self.attempt, self.session.record()).await {
-            tracing::error!(attempt = %self.attempt, %error, "cannot save a session, so it would not survive a restart");
+            tracing::error!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot save a session, so it would not survive a restart");
         }
     }
 
@@ -205,11 +207,14 @@ impl Driver {
     }
 
     fn log(&self, subcluster: &SubclusterId, notice: &Notice) {
+        METRICS.noticed(notice);
         match notice {
             Notice::Joined | Notice::Restarted | Notice::Recalled(_) => {
-                tracing::info!(attempt = %self.attempt, %subcluster, "{notice}")
+                tracing::info!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %subcluster, "{notice}")
             }
-            _ => tracing::warn!(attempt = %self.attempt, %subcluster, "{notice}"),
+            _ => {
+                tracing::warn!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %subcluster, "{notice}")
+            }
         }
     }
 }
@@ -217,5 +222,6 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.proxy.sessions.remove(&self.attempt);
+        METRICS.sessions.dec();
     }
 }

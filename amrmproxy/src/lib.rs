@@ -5,6 +5,7 @@
 //! keeps sessions over a restart.
 
 mod driver;
+mod metrics;
 mod records;
 mod routers;
 mod service;
@@ -14,7 +15,7 @@ mod token_files;
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use plait_policy::SubclusterId;
 use plait_proto::control::{Link, LinkError, Privacy, Proof};
@@ -108,6 +109,8 @@ pub async fn start(config: Config, stop: CancellationToken) -> Result<Handle, St
     let proxy = Arc::new(Proxy::new(config.homes, routers, records, config.settings, stop.clone()));
     let unrecovered = proxy.recover().await.map_err(unusable)?;
 
+    // An idle proxy shows its metrics too.
+    LazyLock::force(&metrics::METRICS);
     let serving = TaskTracker::new();
     let scheduler = Arc::new(Scheduler(proxy.clone()));
     serving.spawn(async move {

@@ -9,6 +9,7 @@ use plait_proto::control::node::{self, node_client::NodeClient};
 use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, ApplicationId, Token};
 use tonic::{Status, Streaming};
 
+use crate::metrics::METRICS;
 use crate::session::{Input, Metering, Opened, Rules, Subcluster, Survey, View};
 
 const QUICK_CALL: Duration = Duration::from_secs(5);
@@ -89,8 +90,9 @@ impl Watch {
     fn failed(&mut self, status: &Status) -> Input {
         self.failures += 1;
         if self.failures == 1 {
-            let (attempt, error) = (self.attempt, status.message());
-            tracing::warn!(%attempt, error, "no word from the Routers, so the job keeps to the sub-clusters that it has");
+            METRICS.routers_went_away();
+            let (app, error) = (self.attempt.application_id, status.message());
+            tracing::warn!(%app, error, "no word from the Routers, so the job keeps to the sub-clusters that it has");
         }
         Input::RoutersAway
     }

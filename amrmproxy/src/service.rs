@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::Home;
 use crate::driver::{self, Call, Mailbox};
+use crate::metrics::METRICS;
 use crate::records::Records;
 use crate::routers::Routers;
 use crate::session::{Method, Session, Settings, Time};
@@ -83,7 +84,7 @@ impl Proxy {
         for (path, record) in self.records.load().await? {
             match record.and_then(|record| self.restore(&record)) {
                 Ok(session) => {
-                    tracing::info!(attempt = %session.attempt(), "took up a running AM");
+                    tracing::info!(app = %session.attempt().application_id, "took up a running AM");
                     self.run(session, true);
                 }
                 Err(error) => {
@@ -149,7 +150,7 @@ impl Service for Scheduler {
     }
 
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
-        let Request { caller, method, body, .. } = request;
+        let (Request { caller, method, body, .. }, began) = (request, Instant::now());
         let method = Method::named(&method).ok_or_else(|| Exception::no_such_method(&method, protocol::SCHEDULER))?;
         let token = caller.token.as_ref().ok_or_else(|| invalid_token("An AM must sign in with its token.".into()))?;
         let attempt = attempt_of(&token.identifier)?;
@@ -168,6 +169,7 @@ impl Service for Scheduler {
             if mailbox.calls.send(Call { caller: caller.clone(), method, body: body.clone(), reply }).await.is_ok()
                 && let Ok(result) = replied.await
             {
+                METRICS.answered(began);
                 return result;
             }
         }

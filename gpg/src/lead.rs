@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::metrics::METRICS;
 use crate::rms::Rms;
 use crate::{cleanup, lost, rounds};
 
@@ -67,7 +68,9 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
                 return term(None).work().await;
             }
             loop {
+                METRICS.set_leading(false);
                 let lease = win(&store, &name).await;
+                METRICS.set_leading(true);
                 tracing::info!(generator = name, "leading");
                 let term = term(Some(lease.clone()));
                 tokio::select! {

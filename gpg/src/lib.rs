@@ -10,6 +10,7 @@ mod cleanup;
 mod generator;
 mod lead;
 mod lost;
+mod metrics;
 mod picture;
 mod quota;
 mod rms;

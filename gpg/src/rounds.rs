@@ -10,6 +10,7 @@ use plait_store::{Allowances, Health, Heard, Publication, Report, Standings, Sto
 use tokio::time::{Instant, sleep};
 
 use crate::lead::{Term, Trouble, aside};
+use crate::metrics::METRICS;
 use crate::{Generator, Picture, Plan, Sighting};
 
 const PAUSE: Duration = Duration::from_millis(400);
@@ -85,6 +86,7 @@ impl Rounds {
             self.refreshed = Some(Instant::now());
         }
         log_changes(&self.published, &plan, term.config.dry_run);
+        METRICS.finished_round(&self.published.standings, &plan.standings);
         self.published = plan;
         Ok(())
     }

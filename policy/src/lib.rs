@@ -26,7 +26,7 @@ pub use id::{InvalidSubclusterId, SubclusterId};
 pub use job::Job;
 pub use queue::full_queue_name;
 pub use quota::{ALLOWANCE_LASTS, Allowance, Containers, RECALL_NOTICE, Usage};
-pub use resources::{InvalidMemory, Resources, format_memory, parse_memory};
+pub use resources::{InvalidMemory, Resources, format_memory, format_quota, parse_memory};
 pub use route::{
     Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, Refusal, RuledOut,
 };

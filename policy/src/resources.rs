@@ -108,6 +108,15 @@ pub fn format_memory(megabytes: i64) -> String {
     format!("{} {letter}iB", (megabytes as f64 / size as f64 * 10.0).round() / 10.0)
 }
 
+/// Writes amounts that go by YARN's names for people: `40 TiB, 200 vcores`.
+pub fn format_quota(quota: &BTreeMap<String, i64>) -> String {
+    let amount = |(name, amount): (&String, &i64)| match name.as_str() {
+        MEMORY => format_memory(*amount),
+        _ => format!("{amount} {name}"),
+    };
+    quota.iter().map(amount).collect::<Vec<_>>().join(", ")
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0:?} is not an amount of memory: write a number and a unit, such as \"512MiB\", \"1.5GiB\" or \"40TiB\"")]
 pub struct InvalidMemory(String);

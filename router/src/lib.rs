@@ -3,7 +3,7 @@
 //! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
 //! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
-//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API. `security` says who may call.
+//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API and the console. `security` says who may call.
 
 mod admin;
 mod client;
@@ -16,6 +16,7 @@ mod homes;
 mod http;
 mod ids;
 mod merge;
+mod metrics;
 mod owners;
 mod placing;
 mod reservations;
@@ -39,6 +40,7 @@ pub use error::{Error, Failure, Result};
 pub use fan_out::Gathered;
 pub use federation::Federation;
 pub use homes::{Footprint, Repeat};
+pub use metrics::serve_metrics;
 use plait_proto::control::Secret;
 use plait_store::{Store, StoreError};
 pub use router::{Cached, Router};
@@ -94,11 +96,11 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
     let control = bind("control", &mut addresses.control)?;
 
     let web_url = config.web_url.clone().unwrap_or_else(|| default_web_url(addresses.web, config.tls.is_some()));
-    let changes = store.footprint_changes();
+    let (changes, listings) = (store.footprint_changes(), store.listing_changes());
     let router = Arc::new(Router::new(store, &config, &web_url).await?);
 
     let tasks = TaskTracker::new();
-    tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes)));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(router.clone().keep_up(changes, listings)));
     tasks.spawn(plait_ipc::serve(client, Arc::new(ClientService::new(router.clone())), stop.clone()));
     tasks.spawn(admin::serve(admin, router.clone(), stop.clone()));
     let own_node_secret = Secret::random();

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plait_ipc::Identity;
-use plait_store::{FootprintChanges, Store, StoreError};
+use plait_store::{FootprintChanges, ListingChanges, Store, StoreError};
 use tokio::time::{Instant, sleep};
 
+use crate::control::Index;
 use crate::federation::Follower;
 use crate::homes::Homes;
 use crate::ids::Ids;
@@ -27,6 +28,7 @@ pub struct Router {
     pub(crate) web_url: String,
     pub(crate) homes: Homes,
     pub(crate) ids: Ids,
+    pub(crate) index: Index,
     pub(crate) owners: Owners,
     pub(crate) tally: Tally,
     pub(crate) seal: Seal,
@@ -55,6 +57,7 @@ impl Router {
             limits,
             web_url: web_url.trim().trim_end_matches('/').to_owned(),
             homes: Homes::new(limits.cached_homes),
+            index: Index::default(),
             owners: Owners::default(),
             tally: Tally::default(),
             seal: Seal::new(config.sealing_secret.as_ref().unwrap_or(&config.operator_secret)),
@@ -102,7 +105,7 @@ impl Router {
     }
 
     /// The Router's work that no call drives. It never ends.
-    pub(crate) async fn keep_up(self: Arc<Self>, mut changes: FootprintChanges) {
+    pub(crate) async fn keep_up(self: Arc<Self>, mut changes: FootprintChanges, listings: ListingChanges) {
         let follow_footprints = async {
             loop {
                 self.homes.note(changes.next().await);
@@ -116,7 +119,15 @@ impl Router {
                 sleep(UPKEEP_PAUSE).await;
             }
         };
-        tokio::join!(follow_footprints, tidy, self.ids.keep_slot(&self.store), self.restart_lost_jobs());
+        let index = self.index.follow(&self.store, listings);
+        tokio::join!(
+            follow_footprints,
+            tidy,
+            index,
+            self.keep_gauges(),
+            self.ids.keep_slot(&self.store),
+            self.restart_lost_jobs()
+        );
     }
 
     pub(crate) fn hold(&self) -> Hold {

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::Failure;
+use crate::metrics::Counters;
 use crate::security::Security;
 
 const PROBE_PAUSE: Duration = Duration::from_secs(1);
@@ -30,7 +31,9 @@ pub struct Upstream {
     client: Endpoints,
     admin: Endpoints,
     scheduler: Endpoints,
+    pub(crate) counters: Counters,
     turns: Semaphore,
+    most_turns: usize,
     health: watch::Sender<Health>,
 }
 
@@ -56,6 +59,7 @@ impl Upstream {
         }
         let keyring = &security.keyring;
         let upstream = Arc::new(Self {
+            counters: Counters::of(&id),
             id,
             serial: SERIALS.fetch_add(1, Ordering::Relaxed),
             client: keyring.endpoints(&rms, |rm| &rm.client),
@@ -64,6 +68,7 @@ impl Upstream {
             web: keyring.web(&rms),
             rms,
             turns: Semaphore::new(calls_in_flight),
+            most_turns: calls_in_flight,
             health: watch::Sender::new(Health::Unprobed),
         });
         let client = Client::new(upstream.client.clone(), protocol::CLIENT, Identity::Own);
@@ -88,7 +93,11 @@ impl Upstream {
                 _ => return Err(CallError::NotSent("too many calls are waiting for its ResourceManager".into())),
             },
         };
-        call.await
+        call.await.inspect_err(|error| self.counters.note(error))
+    }
+
+    pub(crate) fn calls_in_flight(&self) -> usize {
+        self.most_turns - self.turns.available_permits()
     }
 
     pub fn failure(&self, error: CallError) -> Failure {

@@ -1,6 +1,6 @@
 //! The part of `plait policy show` that tells what the generator has made of the policy.
 
-use plait_policy::{Quota, format_memory};
+use plait_policy::{Quota, format_quota};
 use plait_proto::control::operator::{Generated, QueueStanding, Resources, TunedWeight};
 
 use super::{count, time};
@@ -51,9 +51,5 @@ fn quota_row(it: &QueueStanding) -> [String; 7] {
 }
 
 fn amounts(quota: &Quota) -> String {
-    let amount = |(name, amount): (&String, &i64)| match name.as_str() {
-        "memory-mb" => format_memory(*amount),
-        _ => format!("{amount} {name}"),
-    };
-    if quota.is_empty() { "-".to_owned() } else { quota.iter().map(amount).collect::<Vec<_>>().join(", ") }
+    if quota.is_empty() { "-".to_owned() } else { format_quota(quota) }
 }

@@ -1,5 +1,6 @@
 //! The commands with which operators see and steer the federation. Each is a call or two to a Router.
 
+pub(crate) mod app;
 pub(crate) mod audit;
 mod explain;
 mod generated;

@@ -1,13 +1,15 @@
-//! What a long-running process needs: logs, threads, file descriptors and signals.
+//! What a long-running process needs: logs, metrics, threads, file descriptors and signals.
 
-use std::{io::IsTerminal, num::NonZeroUsize};
+use std::{io::IsTerminal, net::SocketAddr, num::NonZeroUsize};
 
 use anyhow::Context;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::{
+    net::TcpListener,
     runtime::{Builder, Runtime},
     signal::unix::{SignalKind, signal},
 };
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 #[derive(clap::Args)]
@@ -22,6 +24,9 @@ pub(crate) struct Process {
     /// Threads that serve calls. One spends the least CPU on each call
     #[arg(long, env = "PLAIT_THREADS", default_value = "1", value_name = "N")]
     threads: NonZeroUsize,
+    /// Serve Prometheus metrics at this address, with no sign-in. A Router has them on its web port too
+    #[arg(long, env = "PLAIT_METRICS", value_name = "IP:PORT")]
+    metrics: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -48,7 +53,13 @@ impl Process {
 
         let mut runtime =
             if self.threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        Ok(runtime.worker_threads(self.threads.get()).enable_all().build()?)
+        let runtime = runtime.worker_threads(self.threads.get()).enable_all().build()?;
+        if let Some(address) = self.metrics {
+            let listener = runtime.block_on(TcpListener::bind(address));
+            let listener = listener.with_context(|| format!("cannot listen on {address}, the metrics port"))?;
+            runtime.spawn(plait_router::serve_metrics(listener, CancellationToken::new()));
+        }
+        Ok(runtime)
     }
 }
 

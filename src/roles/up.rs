@@ -225,6 +225,8 @@ impl std::fmt::Display for Federation {
         writeln!(f, "  AMRMProxy      {}", self.proxy)?;
         writeln!(f, "  REST           {}://{web}/ws/v1/cluster", self.web_scheme)?;
         writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
+        let console = format!("{}://{}/", self.web_scheme, dialable(control));
+        writeln!(f, "  Console        {console}, where the operator_secret in that file allows changes")?;
         write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
     }
 }

@@ -22,8 +22,8 @@ mod tokens;
 mod view;
 
 pub use apps::{
-    AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, Outcome, Restart, RestartStage, Searched,
-    Secondary, SecondaryToken,
+    AppRecord, Claim, Ended, Evidence, FootprintChange, FootprintChanges, ListingChanges, Outcome, Restart,
+    RestartStage, Searched, Secondary, SecondaryToken,
 };
 pub use audit::AuditRecord;
 pub use epoch::SEND_WITHIN;

@@ -9,6 +9,7 @@ mod submission;
 mod tokens;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use plait_ipc::{Admission, CallError, Caller, Exception, Request, Service, TokenGrant};
@@ -18,7 +19,8 @@ use prost::Message;
 use self::application::Subject;
 use self::submission::Capabilities;
 use crate::merge::{Rules, tables};
-use crate::{Cost, Repeat, Result, Router, Upstream, User};
+use crate::metrics::Port;
+use crate::{Cost, Error, Repeat, Result, Router, Upstream, User};
 
 enum Treatment {
     /// Goes to the home of the application that the request is about.
@@ -156,18 +158,30 @@ impl Service for ClientService {
     }
 
     async fn call(&self, request: Request) -> Result<Bytes, Exception> {
-        let Request { caller, method, body, caller_context } = request;
+        let (Request { caller, method, body, caller_context }, began) = (request, Instant::now());
         let treatment = Treatment::of(&method).ok_or_else(|| Exception::no_such_method(&method, protocol::CLIENT))?;
-        let user = self.router.admit_caller(&caller, treatment.cost(), body.len()).await?;
-        let call = Call { router: &self.router, user: user.with_caller_context(caller_context), method: &method, body };
-        // Most calls are reports. Boxing the others keeps their state out of what each report allocates.
-        Ok(match treatment {
-            Treatment::Report => call.report().await,
-            Treatment::NewToken | Treatment::Issuer if self.router.has_keytab() => {
-                return Box::pin(call.own_token(&caller)).await;
+        let mut was_unavailable = false;
+        let mut refuse = |error: Error| {
+            was_unavailable = error.is_transient();
+            Exception::from(error)
+        };
+        let outcome = match self.router.admit_caller(&caller, treatment.cost(), body.len()).await {
+            Err(error) => Err(refuse(error)),
+            Ok(user) => {
+                let user = user.with_caller_context(caller_context);
+                let call = Call { router: &self.router, user, method: &method, body };
+                // Most calls are reports. Boxing the others keeps their state out of what each report allocates.
+                match treatment {
+                    Treatment::Report => call.report().await.map_err(refuse),
+                    Treatment::NewToken | Treatment::Issuer if self.router.has_keytab() => {
+                        Box::pin(call.own_token(&caller)).await
+                    }
+                    other => Box::pin(self.treat(other, &call)).await.map_err(refuse),
+                }
             }
-            other => Box::pin(self.treat(other, &call)).await,
-        }?)
+        };
+        Port::Client.count(&method, began, was_unavailable);
+        outcome
     }
 }
 

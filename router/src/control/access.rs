@@ -90,7 +90,7 @@ impl Access {
         fingerprint == self.own_node || self.router.federation().view.secrets.node.accepts(&self.node, fingerprint)
     }
 
-    fn private_peer(&self, request: &Parts) -> Result<SocketAddr, Status> {
+    pub(super) fn private_peer(&self, request: &Parts) -> Result<SocketAddr, Status> {
         match (request.extensions.get(), request.extensions.get::<Private>()) {
             (Some(ConnectInfo(peer)), private) if private.is_some() || !self.router.is_secure() => Ok(*peer),
             _ => Err(Status::permission_denied("a secure federation's control port needs TLS from another machine")),

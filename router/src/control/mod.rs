@@ -1,8 +1,11 @@
-//! The control port: gRPC for operators and for nodes, each behind its own secret.
+//! The control port: gRPC for operators and for nodes, each behind its own secret, and the console.
 //!
-//! What the operator's calls do is written as methods of [`Router`](crate::Router), which the admin port shares.
+//! What the operator's calls do is written as methods of [`Router`](crate::Router), which the admin port and
+//! the console share.
 
 mod access;
+mod apps;
+mod console;
 mod error;
 mod explain;
 mod generated;
@@ -20,6 +23,7 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::access::Access;
+pub(crate) use self::apps::Index;
 use crate::http::{self, Tls};
 
 /// Each proxy with a live AM may hold one.
@@ -32,6 +36,7 @@ pub(crate) async fn serve(
     stop: CancellationToken,
 ) {
     let (nodes, node_upkeep) = node::service(access.router.clone());
+    let (console, console_upkeep) = console::routes(access.clone());
     let operators = axum::Router::new()
         .route_service("/plait.operator.Operator/{call}", operator::service(access.clone()))
         .route_layer(from_fn_with_state(access.clone(), access::admit_operator));
@@ -40,6 +45,6 @@ pub(crate) async fn serve(
         .route_layer(from_fn_with_state(access, access::admit_node));
     // Commands and proxies on this machine may dial an address that the certificate does not name.
     let tls = tls.map(|config| Tls::new(&config).unless_local());
-    let serve = http::serve(listener, operators.merge(nodes), tls, MAX_CONNECTIONS, stop.clone());
-    tokio::join!(serve, stop.run_until_cancelled(node_upkeep));
+    let serve = http::serve(listener, operators.merge(nodes).merge(console), tls, MAX_CONNECTIONS, stop.clone());
+    tokio::join!(serve, stop.run_until_cancelled(node_upkeep), stop.run_until_cancelled(console_upkeep));
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::stream::BoxStream;
 use plait_policy::MAX_POLICY_BYTES;
 use plait_proto::control::operator::operator_server::{Operator, OperatorServer};
 use plait_proto::control::operator::*;
@@ -98,6 +99,25 @@ impl Operator for Service {
             AuditRecord { number, time_ms, author, proof, address, action, detail }
         };
         Ok(AuditReply { records: records.into_iter().map(shown).collect() }.into())
+    }
+
+    async fn list_applications(&self, request: Request<ListApplicationsRequest>) -> Reply<ListApplicationsReply> {
+        Ok(self.0.list_applications(request.get_ref()).await?.into())
+    }
+
+    async fn show_application(&self, request: Request<ShowApplicationRequest>) -> Reply<ApplicationDetail> {
+        Ok(self.0.show_application(&request.get_ref().id).await?.into())
+    }
+
+    async fn kill_application(&self, request: Request<KillApplicationRequest>) -> Reply<Application> {
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        Ok(self.0.kill_application(&request, &actor).await?.into())
+    }
+
+    type ApplicationLogsStream = BoxStream<'static, Result<LogPiece, Status>>;
+
+    async fn application_logs(&self, request: Request<ApplicationLogsRequest>) -> Reply<Self::ApplicationLogsStream> {
+        Ok(self.0.application_logs(request.into_inner()).await?.into())
     }
 
     async fn policy_history(&self, request: Request<PolicyHistoryRequest>) -> Reply<PolicyHistoryReply> {

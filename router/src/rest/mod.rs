@@ -1,4 +1,4 @@
-//! The web port: a ResourceManager's REST API, jobs' own pages, and the health checks.
+//! The web port: a ResourceManager's REST API, jobs' own pages, the metrics and the health checks.
 //!
 //! `routes` gives each path a treatment. A `Call` is one caller's request on its way to the RMs, and `cluster`,
 //! `administration`, `listing`, `application`, `submission`, `pages` and `job_pages` carry the treatments out on the
@@ -24,6 +24,7 @@ mod tokens;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::extract::{ConnectInfo, Request, State};
 use axum::response::Response;
@@ -40,9 +41,9 @@ use self::document::Format;
 use self::reply::Fault;
 use self::routes::{Route, Treatment};
 pub(crate) use self::submission::resubmit;
-use crate::Router;
 use crate::http::Tls;
 use crate::security::{Actor, NO_KEYTAB};
+use crate::{Router, metrics};
 
 const MAX_CONNECTIONS: usize = 4096;
 
@@ -82,16 +83,21 @@ async fn answer(
 ) -> Response {
     let format = Format::accepted_by(call::header_text(request.headers(), http::header::ACCEPT));
     let origin = links::origin(request.headers(), port.tls).unwrap_or_else(|| port.router.web_url().to_owned());
+    let (began, call) = (Instant::now(), if request.method().is_safe() { "read" } else { "write" });
     let mut sign_in_headers = HeaderMap::new();
     let outcome = async {
         let caller = match port.router.is_secure() {
             true => Some(port.sign_in(request.headers(), request.uri(), peer, &mut sign_in_headers).boxed().await?),
             false => None,
         };
+        if request.uri().path() == "/metrics" {
+            return Ok(metrics::page());
+        }
         respond(&port, request, caller.as_ref(), peer, format, &origin).await
     };
     let mut response = outcome.await.unwrap_or_else(|fault| fault.into_response(format));
     response.headers_mut().extend(sign_in_headers);
+    metrics::Port::Rest.count(call, began, response.status() == StatusCode::SERVICE_UNAVAILABLE);
     response
 }
 

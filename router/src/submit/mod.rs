@@ -241,6 +241,7 @@ impl<'a> Errand<'a> {
         };
         let error = match outcome {
             Ok(answer) => {
+                federation.find(home.as_str()).into_iter().for_each(|upstream| upstream.counters.submissions.inc());
                 tracing::debug!(app = %self.id, %home, user = self.job.user, "submitted");
                 return Ok(Some(answer));
             }

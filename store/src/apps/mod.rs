@@ -1,5 +1,6 @@
 //! One record per application, and the indexes that follow from it.
 
+mod changes;
 mod claim;
 mod footprints;
 mod record;
@@ -11,6 +12,7 @@ use plait_proto::yarn::ApplicationId;
 use crate::backend::{Batch, Table};
 use crate::store::{END, decode};
 use crate::{Result, Store};
+pub use changes::ListingChanges;
 pub use claim::{Claim, Evidence, Searched};
 pub use footprints::{FootprintChange, FootprintChanges};
 pub use record::{AppRecord, Ended, Outcome, Secondary, SecondaryToken};
@@ -112,6 +114,7 @@ impl Batch {
         if let Some(old) = old.filter(|old| new.is_none_or(|new| !new.has_footprint_of(old))) {
             self.hints.push(old.id.to_string());
         }
+        self.announce_listing(old, new);
         self.follow_restart(old, new);
         let (old, new) = (old.and_then(index_entry), new.and_then(index_entry));
         if old != new {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use plait_policy::{Job, Placement, SubclusterId};
-use plait_proto::yarn::{ApplicationId, Token};
+use plait_proto::yarn::{ApplicationId, FinalApplicationStatus as Status, Token, YarnApplicationState as State};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -138,6 +138,18 @@ pub enum Outcome {
     Killed,
     /// It gave no final status, or its home no longer knows it.
     Unknown,
+}
+
+impl Outcome {
+    /// Of an application that its ResourceManager reports as ended.
+    pub fn of(state: State, status: Status) -> Self {
+        match (state, status) {
+            (State::Killed, _) | (State::Finished, Status::AppKilled) => Self::Killed,
+            (State::Failed, _) | (_, Status::AppFailed) => Self::Failed,
+            (_, Status::AppSucceeded) => Self::Succeeded,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 #[cfg(test)]

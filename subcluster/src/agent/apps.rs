@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plait_ipc::class;
 use plait_proto::yarn::{
-    ApplicationId, ApplicationReport, FinalApplicationStatus, GetApplicationReportRequest, GetApplicationsRequest,
+    ApplicationId, ApplicationReport, GetApplicationReportRequest, GetApplicationsRequest,
     YarnApplicationState as State,
 };
 use plait_store::{AppRecord, Ended, Outcome, now_ms};
@@ -119,18 +119,10 @@ async fn record(agent: &Agent, reports: impl Iterator<Item = &ApplicationReport>
 fn follow(record: &mut AppRecord, report: &ApplicationReport) {
     (record.accepted, record.refused) = (true, false);
     if report.yarn_application_state().is_final() {
-        record.ended = Some(Ended { outcome: outcome(report), at_ms: report.finish_time });
+        let outcome = Outcome::of(report.yarn_application_state(), report.final_application_status());
+        record.ended = Some(Ended { outcome, at_ms: report.finish_time });
     } else {
         // One that was forgotten has been submitted again. A known end is newer than this report.
         record.ended.take_if(|ended| ended.outcome == Outcome::Unknown);
-    }
-}
-
-fn outcome(report: &ApplicationReport) -> Outcome {
-    match (report.yarn_application_state(), report.final_application_status()) {
-        (State::Killed, _) | (State::Finished, FinalApplicationStatus::AppKilled) => Outcome::Killed,
-        (State::Failed, _) | (_, FinalApplicationStatus::AppFailed) => Outcome::Failed,
-        (_, FinalApplicationStatus::AppSucceeded) => Outcome::Succeeded,
-        _ => Outcome::Unknown,
     }
 }

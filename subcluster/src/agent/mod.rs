@@ -5,6 +5,7 @@
 mod apps;
 mod inventory;
 mod load;
+mod metrics;
 mod pages;
 mod queues;
 mod rm;
@@ -96,6 +97,7 @@ impl Agent {
                 _ => {}
             }
             failing = outcome.is_err();
+            metrics::count_poll(&self.config.id, began.elapsed(), failing);
             // Time spent on a ResourceManager that is away says nothing of the cost, and its return should show soon.
             let rest = if failing { Duration::ZERO } else { began.elapsed() * REST_PER_WORK };
             sleep(rest.min(LONGEST_REST).max(J::EVERY)).await;

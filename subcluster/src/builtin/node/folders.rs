@@ -15,7 +15,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use plait_ipc::token::Credentials;
 use plait_proto::site::{Property, render};
-use plait_proto::yarn::ContainerId;
+use plait_proto::yarn::{ApplicationId, ContainerId};
 use tokio::process::Command;
 
 use super::logs::{self, Logs};
@@ -141,6 +141,10 @@ impl Folders {
     pub(in crate::builtin) fn log_files(&self, container: ContainerId) -> Vec<(String, u64)> {
         let name = |path: PathBuf| Some(path.file_name()?.to_str()?.to_owned());
         logs::files(&self.logs.folder(container)).filter_map(|(path, bytes)| Some((name(path)?, bytes))).collect()
+    }
+
+    pub(in crate::builtin) fn logged_containers(&self, application: ApplicationId) -> Vec<ContainerId> {
+        self.logs.containers().filter(|container| container.application() == application).collect()
     }
 
     pub(in crate::builtin) fn read_log(&self, container: ContainerId, name: &str) -> io::Result<Vec<u8>> {

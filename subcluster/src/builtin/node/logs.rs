@@ -40,6 +40,10 @@ impl Logs {
         self.root.join(container.to_string())
     }
 
+    pub(super) fn containers(&self) -> impl Iterator<Item = ContainerId> {
+        files(&self.root).filter_map(|(folder, _)| folder.file_name()?.to_str()?.parse().ok())
+    }
+
     /// Takes over the folder of a container that has ended.
     pub(super) fn retire(&self, folder: PathBuf) {
         for (path, _) in files(&folder).filter(|(_, bytes)| *bytes > CONTAINER_LIMIT_BYTES) {

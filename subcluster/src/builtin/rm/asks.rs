@@ -67,6 +67,10 @@ impl Asks {
         }
     }
 
+    pub(super) fn totals(&self) -> impl Iterator<Item = &Ask> {
+        self.totals.values()
+    }
+
     /// The first ask that fits in `headroom` and on some node, as close to where it was wanted as can be.
     pub(super) fn place(&self, nodes: &Nodes, headroom: Size) -> Option<Placement> {
         self.totals.iter().filter(|(_, total)| total.size.fits_in(headroom)).find_map(|(&key, total)| {

@@ -5,10 +5,11 @@ use plait_proto::yarn::{
     ApplicationAttemptReport, ApplicationId, ApplicationReport, ApplicationResourceUsageReport,
     ApplicationsRequestScope, ContainerId, ContainerReport, ContainerState, FinalApplicationStatus,
     GetApplicationsRequest, GetQueueInfoRequest, NodeReport, NodeState, Priority, QueueInfo, QueueState,
-    QueueStatistics, ResourceTypeInfo, ResourceTypes, YarnApplicationState,
+    QueueStatistics, ResourceRequest, ResourceTypeInfo, ResourceTypes, YarnApplicationState,
 };
 
 use super::application::{Application, Attempt, AttemptState};
+use super::asks::{ANY, Ask};
 use super::{Millis, Refusal, ResourceManager, Size};
 
 /// How YARN writes a value that is not there.
@@ -46,6 +47,20 @@ impl ResourceManager {
             }
         };
         Ok(self.application(id)?.attempts.iter().map(describe).collect())
+    }
+
+    /// What an application still waits for, on any node.
+    pub fn pending_asks(&self, id: ApplicationId) -> Vec<ResourceRequest> {
+        let totals = self.application(id).into_iter().flat_map(|application| application.asks.totals());
+        let request = |ask: &Ask| ResourceRequest {
+            resource_name: ANY.to_owned(),
+            capability: ask.size.into(),
+            num_containers: ask.count.try_into().unwrap_or(i32::MAX),
+            relax_locality: ask.relax_locality,
+            node_label_expression: Some(ask.label.clone()),
+            ..ResourceRequest::default()
+        };
+        totals.map(request).collect()
     }
 
     /// An application's live containers.

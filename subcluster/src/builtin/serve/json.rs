@@ -1,6 +1,6 @@
 //! The REST API's bodies: a stock ResourceManager's shapes, with the fields that Plait and people read.
 
-use plait_proto::yarn::{ApplicationReport, FinalApplicationStatus, NodeReport, YarnApplicationState};
+use plait_proto::yarn::{ApplicationReport, FinalApplicationStatus, NodeReport, ResourceRequest, YarnApplicationState};
 use serde_json::{Value, json};
 
 use crate::builtin::Size;
@@ -114,6 +114,16 @@ pub(super) fn node(report: &NodeReport) -> Value {
         body["nodeLabels"] = json!(report.node_labels);
     }
     body
+}
+
+pub(super) fn ask(ask: &ResourceRequest) -> Value {
+    json!({
+        "resourceName": ask.resource_name,
+        "capability": {"memory": ask.capability.memory, "vCores": ask.capability.virtual_cores},
+        "numContainers": ask.num_containers,
+        "relaxLocality": ask.relax_locality,
+        "nodeLabelExpression": ask.node_label_expression,
+    })
 }
 
 pub(super) fn application(report: &ApplicationReport) -> Value {

@@ -11,7 +11,9 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use plait_proto::yarn::{ApplicationReport, ContainerId, GetApplicationsRequest, NodeId, YarnApplicationState};
+use plait_proto::yarn::{
+    ApplicationId, ApplicationReport, ContainerId, GetApplicationsRequest, NodeId, YarnApplicationState,
+};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +57,7 @@ pub(super) async fn serve(
         .route("/ws/v1/cluster/apps", get(applications))
         .route("/ws/v1/cluster/apps/{id}", get(application))
         .route("/ws/v1/cluster/apps/{id}/state", get(application_state))
+        .route("/ws/v1/node/apps/{id}", get(logged_containers))
         .route("/ws/v1/node/containers/{container}/logs", get(logs))
         .route("/ws/v1/node/containers/{container}/logs/{name}", get(log))
         .fallback(async || Fault::NotFound("the built-in sub-cluster does not serve this path".to_owned()))
@@ -114,7 +117,11 @@ async fn applications(State(web): State<Web>, Query(query): Parameters) -> Answe
 }
 
 async fn application(State(web): State<Web>, Path(id): Path<String>) -> Answer {
-    Ok(Json(json!({"app": json::application(&report(&web, &id)?)})))
+    let report = report(&web, &id)?;
+    let mut application = json::application(&report);
+    let asks = web.cluster.read(|rm, _| rm.pending_asks(report.application_id));
+    application["resourceRequests"] = asks.iter().map(json::ask).collect();
+    Ok(Json(json!({"app": application})))
 }
 
 async fn application_state(State(web): State<Web>, Path(id): Path<String>) -> Answer {
@@ -125,6 +132,12 @@ fn report(web: &Web, id: &str) -> Result<ApplicationReport, Fault> {
     let id = parse(id)?;
     let report = web.cluster.read(|rm, now| rm.report(now, "", id));
     report.map_err(|_| Fault::NotFound(format!("app with id: {id} not found")))
+}
+
+async fn logged_containers(State(web): State<Web>, Path(id): Path<String>) -> Answer {
+    let id: ApplicationId = parse(&id)?;
+    let containers = web.folders.on_disk(move |folders| Ok(folders.logged_containers(id))).await.unwrap_or_default();
+    Ok(Json(json!({"app": {"id": id, "containerids": containers}})))
 }
 
 async fn logs(State(web): State<Web>, Path(container): Path<String>) -> Answer {
@@ -138,10 +151,19 @@ async fn logs(State(web): State<Web>, Path(container): Path<String>) -> Answer {
     Ok(Json(json!({"containerLogsInfo": [{"containerId": container, "containerLogInfo": files}]})))
 }
 
-async fn log(State(web): State<Web>, Path((container, name)): Path<(String, String)>) -> Result<Response, Fault> {
+/// With `size=-N`, it gives the last N bytes under a NodeManager's heading.
+async fn log(
+    State(web): State<Web>,
+    Path((container, name)): Path<(String, String)>,
+    Query(query): Parameters,
+) -> Result<Response, Fault> {
     let container: ContainerId = parse(&container)?;
     let text = web.folders.on_disk(move |folders| folders.read_log(container, &name)).await;
-    let text = text.map_err(|_| Fault::NotFound(format!("{container} has no such log here")))?;
+    let mut text = text.map_err(|_| Fault::NotFound(format!("{container} has no such log here")))?;
+    if let Some(last) = query.get("size").and_then(|size| size.strip_prefix('-')) {
+        let heading = format!("Container: {container}\nLogLength:{}\nLogContents:\n", text.len());
+        text = [heading.as_bytes(), &text[text.len().saturating_sub(parse(last)?)..]].concat();
+    }
     let as_plain_text =
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     Ok((as_plain_text, text).into_response())
