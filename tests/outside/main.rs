@@ -2,13 +2,16 @@
 
 mod admin;
 mod agent;
+mod apps;
 mod builtin;
 mod client_calls;
+mod console;
 mod estate;
 mod full;
 mod jobs;
 mod kerberos;
 mod lab;
+mod monitoring;
 mod redis;
 mod rest;
 mod run;

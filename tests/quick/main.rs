@@ -1,5 +1,6 @@
 //! Plait end to end with nothing but Rust: its services in front of built-in and scripted sub-clusters.
 
+mod apps;
 mod builtin;
 mod federation;
 mod generator;

@@ -4,8 +4,10 @@
 //! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
 //! [`Plait`] runs the `plait` binary in front of it.
 //! [`Redis`] is a real server, Sentinel or Cluster, and [`Kdc`] a real Kerberos realm.
+//! [`Browser`] is real Chromium.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
 
+mod browser;
 mod certificates;
 mod hadoop;
 pub mod http;
@@ -17,6 +19,7 @@ mod sandbox;
 mod shared;
 mod wait;
 
+pub use browser::Browser;
 pub use certificates::Certificates;
 pub use hadoop::{
     Client, Cluster, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,

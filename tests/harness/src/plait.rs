@@ -2,10 +2,10 @@
 
 use std::{net::Ipv4Addr, path::PathBuf, process::Command};
 
-use crate::{Certificates, Curl, Daemon, Kdc, Lab, Node, Run, Sandbox, Settings, Subcluster, http};
+use crate::{Certificates, Curl, Daemon, Kdc, Lab, Node, Run, Sandbox, Settings, Subcluster, eventually, http};
 
 const SECRETS: [(&str, &str); 2] =
-    [("PLAIT_OPERATOR_SECRET", "the-operator-secret-of-tests"), ("PLAIT_NODE_SECRET", "the-node-secret-of-tests")];
+    [("PLAIT_OPERATOR_SECRET", Plait::OPERATOR_SECRET), ("PLAIT_NODE_SECRET", "the-node-secret-of-tests")];
 
 /// Starts Plait's roles and commands in a sandbox. They share one pair of secrets.
 #[derive(Clone)]
@@ -18,6 +18,8 @@ pub struct Plait {
 }
 
 impl Plait {
+    pub const OPERATOR_SECRET: &str = "the-operator-secret-of-tests";
+
     /// In a test, `binary` is `env!("CARGO_BIN_EXE_plait")`.
     pub fn new(binary: impl Into<PathBuf>, sandbox: &Sandbox) -> Self {
         Self { binary: binary.into(), sandbox: sandbox.clone(), variables: Vec::new(), curl: None }
@@ -62,6 +64,17 @@ impl Plait {
             }
         }
         self.serve("plait-up", command, lab.plait_ip).await
+    }
+
+    /// `plait up` with its built-in sub-clusters, on an address of its own, once each of them has reported.
+    pub async fn built_in(&self, options: &[&str]) -> Router {
+        let ip = self.sandbox.fresh_ip();
+        let mut command = self.command(&["up", "--data", "plait-data", "--bind", &ip.to_string()]);
+        command.args(options);
+        let up = self.serve("plait-up", command, ip).await;
+        let have_reported = |status: String| (!status.contains("\"usage\": null")).then_some(());
+        eventually("the agents", async || have_reported(up.cli(&["status", "--json"]).succeed().await.stdout)).await;
+        up
     }
 
     /// `plait router` on an address of its own. Start the agents first: it is ready once it has probed their clusters.
@@ -124,6 +137,10 @@ impl Router {
 
     pub fn url(&self, path: &str) -> String {
         format!("{}://{}:8089{path}", if self.plait.curl.is_some() { "https" } else { "http" }, self.ip)
+    }
+
+    pub fn console(&self, path: &str) -> String {
+        format!("http://{}:8051{path}", self.ip)
     }
 
     /// What makes stock clients take this Router for their only ResourceManager, and its proxy for the scheduler.
