@@ -2,7 +2,9 @@
 //!
 //! `stage` starts the sides, `workloads` says what they are asked, `load` asks it, `usage` reads
 //! what it cost, `method` decides how long and in which order, and `report` prints the result.
+//! `listing` is a measurement of its own, of the console and `plait app list`.
 
+mod listing;
 mod load;
 mod method;
 mod report;
@@ -36,7 +38,14 @@ struct Options {
 async fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     let workloads: Vec<_> = WORKLOADS.iter().filter(|workload| workload.name.contains(&options.filter)).collect();
-    ensure!(!workloads.is_empty(), "no workload matches; they are {:?}", WORKLOADS.map(|workload| workload.name));
+    if listing::NAME.contains(&options.filter) {
+        println!("{}\n", listing::run(if options.short { 2_000 } else { 100_000 }).await?);
+        if workloads.is_empty() {
+            return Ok(());
+        }
+    }
+    let names = WORKLOADS.map(|workload| workload.name);
+    ensure!(!workloads.is_empty(), "no workload matches; they are {:?} and {names:?}", listing::NAME);
     let method = if options.short { Method::SHORT } else { Method::FULL };
 
     let lab = Lab::builder("bench");

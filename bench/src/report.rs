@@ -42,7 +42,7 @@ pub(crate) fn table(sides: &[Side], rounds: &[Vec<Sample>]) -> String {
     text
 }
 
-fn spread(mut values: Vec<f64>, decimals: usize) -> String {
+pub(crate) fn spread(mut values: Vec<f64>, decimals: usize) -> String {
     values.sort_by(f64::total_cmp);
     let last = values.len() - 1;
     let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
