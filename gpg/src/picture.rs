@@ -26,7 +26,10 @@ impl<'a> Sighting<'a> {
     /// Its queues that hold applications, by the policy's names for them.
     pub(crate) fn leaves(&self, renamings: &Renamings) -> impl Iterator<Item = (Cow<'a, str>, &'a QueueSnapshot)> {
         let queues = self.snapshot.into_iter().flat_map(|snapshot| &snapshot.queues);
-        let name = |path: &'a str| renamings.undo(self.id, path).map_or(Cow::Borrowed(path), Cow::Owned);
+        let renamings = Some(renamings).filter(|renamings| renamings.concern(self.id));
+        let name = move |path: &'a str| {
+            renamings.and_then(|it| it.undo(self.id, path)).map_or(Cow::Borrowed(path), Cow::Owned)
+        };
         queues.filter(|(_, queue)| !queue.parent).map(move |(path, queue)| (name(path), queue))
     }
 }

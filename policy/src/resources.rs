@@ -37,6 +37,7 @@ impl Resources {
         self
     }
 
+    #[inline]
     pub fn get(&self, name: &str) -> i64 {
         match name {
             MEMORY => self.memory_mb,
@@ -46,6 +47,7 @@ impl Resources {
     }
 
     /// Every resource by YARN's name, memory and cores first.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         let other = self.other.iter().map(|(name, amount)| (name.as_str(), *amount));
         [(MEMORY, self.memory_mb), (VCORES, self.vcores)].into_iter().chain(other)

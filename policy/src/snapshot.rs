@@ -31,6 +31,20 @@ pub struct Snapshot {
     pub creates_queues: Option<bool>,
 }
 
+impl Snapshot {
+    /// What is free, as far as the queue with this full path may grow.
+    pub fn room(&self, queue: &str) -> Resources {
+        let mut room = self.capacity.clone();
+        room -= &self.used;
+        let Some(queue) = self.queues.get(queue) else { return room };
+        for (name, most) in queue.max.iter().flat_map(Resources::iter).filter(|(_, most)| *most > 0) {
+            let left = room.get(name).min(most.saturating_sub(queue.used.get(name)));
+            room = room.with(name, left);
+        }
+        room
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheduler {
@@ -52,6 +66,9 @@ pub struct QueueSnapshot {
     pub stopped: bool,
     pub creates: AutoCreation,
     pub used: Resources,
+    /// The part of `used` that is set aside for containers which do not fit yet. Only a leaf has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<Box<Resources>>,
     pub pending: Resources,
     /// The most that it may use. A resource at zero or below has no cap of its own.
     pub max: Option<Resources>,

@@ -8,6 +8,7 @@ mod client_calls;
 mod console;
 mod estate;
 mod full;
+mod generator;
 mod jobs;
 mod kerberos;
 mod lab;

@@ -135,6 +135,8 @@ impl<'a> Census<'a> {
 
     fn count_sites(&mut self, picture: &Picture<'a>) {
         let renamings = picture.policy.renamings();
+        // Sub-clusters mostly have the same queues, so the one last seen at a position spares a look-up.
+        let mut last_at = Vec::<Option<(Cow<'a, str>, usize)>>::new();
         for sighting in picture.subclusters {
             let Some(snapshot) = sighting.snapshot else { continue };
             let heeded = |name: &str| if is_heeded(snapshot, name) { 0.0 } else { f64::INFINITY };
@@ -147,12 +149,20 @@ impl<'a> Census<'a> {
                 largest_container: snapshot.largest_container.as_ref().map_or(capacity, |it| self.axes.of(it)),
                 is_fifo: snapshot.scheduler == Scheduler::Fifo,
             });
-            for (path, seen) in sighting.leaves(&renamings) {
+            for (position, (path, seen)) in sighting.leaves(&renamings).enumerate() {
                 let waits = sighting.fresh && seen.pending.memory_mb > 0;
                 if waits || seen.used.memory_mb > 0 {
-                    let index = self.queue(path);
+                    last_at.resize(last_at.len().max(position + 1), None);
+                    let index = match &last_at[position] {
+                        Some((last, index)) if *last == path => *index,
+                        _ => last_at[position].insert((path.clone(), self.queue(path))).1,
+                    };
                     let queue = &mut self.queues[index];
                     queue.residue.used += self.axes.of(&seen.used);
+                    if let Some(reserved) = &seen.reserved {
+                        // The queue still waits for those containers.
+                        queue.residue.used -= self.axes.of(reserved);
+                    }
                     if waits {
                         queue.residue.pending += pending(&self.axes, seen);
                         queue.backlogs.push((self.sites.len() - 1, seen));
@@ -245,7 +255,8 @@ pub(super) fn pending(axes: &Axes<'_>, queue: &QueueSnapshot) -> Amounts {
     let pending = axes.of(&queue.pending);
     // Memory is the one resource that every scheduler heeds.
     let Some(max) = queue.max.as_ref().filter(|max| max.memory_mb > 0) else { return pending };
-    pending * ((max.memory_mb - queue.used.memory_mb) as f64 / pending[0]).clamp(0.0, 1.0)
+    let held = queue.used.memory_mb - queue.reserved.as_ref().map_or(0, |reserved| reserved.memory_mb);
+    pending * ((max.memory_mb - held) as f64 / pending[0]).clamp(0.0, 1.0)
 }
 
 impl Queue<'_> {

@@ -17,7 +17,7 @@ use super::shares::Shares;
 /// How long containers that were given back take to show as the claimant's.
 const SETTLING: Duration = Duration::from_secs(8);
 /// How many claimants get new recalls in one round. They take turns.
-const NEW_CLAIMS: usize = 32;
+const NEW_CLAIMS: usize = 16;
 
 /// A leaf that has waited long enough, and what it lacks of its guarantee.
 pub(super) struct Claimant {
@@ -141,7 +141,10 @@ impl<'a> Round<'a> {
         }
         let free = census.sites.iter().map(|site| site.free.unwrap_or_default()).collect();
         let outcome = Outcome { recalled: vec![Amounts::NONE; census.queues.len()], ..Outcome::default() };
-        Self { census, shares, holdings, by_site, free, outcome }
+        let mut round = Self { census, shares, holdings, by_site: Vec::new(), free, outcome };
+        by_site.iter_mut().for_each(|holdings| holdings.retain(|&holding| round.may_lend(holding)));
+        round.by_site = by_site;
+        round
     }
 
     /// Makes room where a leaf's asks wait, and then under the limit that keeps the rest of them from being asked.
@@ -152,15 +155,22 @@ impl<'a> Round<'a> {
         // A proxy may so far have let out one ask of many. The rest will wait in the same places.
         let asked: f64 = backlogs.iter().map(|(_, seen)| pending(&census.axes, seen)[0]).sum();
         let to_come = ((short - denied)[0] / asked.max(1.0)).max(1.0);
+        let asking = census.queues[leaf].jobs.iter().map(|&job| &census.jobs[job]).filter(|job| job.asked.is_some());
+        let unit = asking.fold(Amounts::NONE, |largest, job| largest.max(job.unit));
         for &(site, seen) in backlogs {
             let waiting = (pending(&census.axes, seen) * to_come).min(short);
-            let need = waiting.beyond(self.free[site]);
+            // Room for part of a container is of no use.
+            let need = waiting.max(unit * ceil(waiting[0] / unit[0].max(1.0))).beyond(self.free[site]);
             self.free[site] = self.free[site].beyond(waiting);
             short -= waiting;
             if need.is_some() {
                 self.outcome.crowded = true;
-                let candidates = std::mem::take(&mut self.by_site[site]);
+                let mut candidates = std::mem::take(&mut self.by_site[site]);
+                let before = recalls.len();
                 recalls.extend(self.gather(leaf, ROOT, candidates.iter().copied(), need));
+                if recalls.len() == before {
+                    candidates.retain(|&holding| self.may_lend(holding));
+                }
                 self.by_site[site] = candidates;
             }
         }
@@ -187,12 +197,24 @@ impl<'a> Round<'a> {
                     return recalls;
                 }
                 let Holding { job, kept, .. } = self.holdings[index];
-                if kept > 0 && census.lineage(census.jobs[job].queue).any(|queue| queue == under) {
+                let leaf = census.jobs[job].queue;
+                if self.kept_by(leaf).exceeds(entitled[leaf]) && census.lineage(leaf).any(|queue| queue == under) {
                     recalls.extend(self.take(claimant, index, kept, &mut need, entitled));
                 }
             }
         }
         recalls
+    }
+
+    /// What a queue will use once the recalls so far are met.
+    fn kept_by(&self, queue: usize) -> Amounts {
+        self.census.queues[queue].used - self.outcome.recalled[queue]
+    }
+
+    fn may_lend(&self, holding: usize) -> bool {
+        let Holding { job, unit, kept, .. } = self.holdings[holding];
+        let leaf = self.census.jobs[job].queue;
+        kept > 0 && !(self.shares.assured[leaf] + unit).exceeds(self.kept_by(leaf))
     }
 
     /// Recalls up to `most` containers of a holding towards `need`, and leaves its queues what they are `entitled` to.

@@ -42,6 +42,7 @@ struct World {
     /// How often a report or an allowance is late, and how often a container ends in one step.
     delays: f64,
     churn: f64,
+    reserves: bool,
     random: StdRng,
     now: Duration,
 }
@@ -82,6 +83,7 @@ impl World {
             reports: BTreeMap::new(),
             delays: 0.0,
             churn: 0.0,
+            reserves: false,
             random: StdRng::seed_from_u64(0),
             now: Duration::ZERO,
         }
@@ -190,6 +192,11 @@ impl World {
             let queue: &mut QueueSnapshot = snapshot.queues.entry(job.queue.clone()).or_default();
             queue.used += &job.used();
             queue.pending += &job.pending();
+            // As a stock RM does for an ask that does not fit.
+            if self.reserves && job.started && job.asked() > 0 {
+                queue.used += &job.size;
+                **queue.reserved.get_or_insert_default() += &job.size;
+            }
             snapshot.used += &job.used();
         }
         snapshot
@@ -293,6 +300,19 @@ fn a_guarantee_is_lent_while_idle_and_is_back_within_40_seconds_from_the_least_i
     world.run(300);
     assert_eq!((world.used("etl"), world.released()), (8, vec![0, 8, 0]), "nothing more is taken");
     assert!(!world.plans[0].guidance.rationing);
+}
+
+#[test]
+fn neither_a_reservation_nor_room_for_half_a_container_counts_towards_a_guarantee() {
+    for reserves in [false, true] {
+        let mut world = World::new("[queue.etl]\nguarantee = { memory = '4GiB' }", &[10]);
+        world.reserves = reserves;
+        world.submit("adhoc", 0, 50);
+        world.run(5);
+        world.submit("etl", 0, 4).master.memory_mb = 256;
+        world.run(50);
+        assert_eq!((world.jobs[1].held, world.released()), (4, vec![5, 0]), "{reserves}");
+    }
 }
 
 #[test]

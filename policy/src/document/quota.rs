@@ -27,6 +27,15 @@ impl Policy {
         lineage(queue).filter_map(move |path| Some((path, self.limit(path, path == queue)?)))
     }
 
+    /// The least of those limits, for each resource.
+    pub fn tightest_limit(&self, queue: &str) -> Quota {
+        let mut tightest = Quota::new();
+        for (name, &most) in self.limits_on(queue).flat_map(|(_, limit)| limit) {
+            tightest.entry(name.clone()).and_modify(|least| *least = most.min(*least)).or_insert(most);
+        }
+        tightest
+    }
+
     /// The tables that set a guarantee or a limit, by their full names or `*`.
     pub fn quota_tables(&self) -> impl Iterator<Item = &str> {
         let bound = self.queues.iter().filter(|(_, layer)| !layer.guarantee.is_empty() || !layer.limit.is_empty());
@@ -115,6 +124,10 @@ impl Layer {
 pub struct Renamings(BTreeMap<SubclusterId, BTreeMap<String, String>>);
 
 impl Renamings {
+    pub fn concern(&self, id: &SubclusterId) -> bool {
+        id.find_in(&self.0).is_some()
+    }
+
     /// The policy's name for a queue of a sub-cluster, given by its full path. `None` if the two are the same.
     pub fn undo(&self, id: &SubclusterId, path: &str) -> Option<String> {
         let renamed = id.find_in(&self.0)?;

@@ -74,7 +74,7 @@ impl Router {
         let placement = self.place(&record.job, &spent);
         let obstacle = match placement.candidates.first() {
             Some(_) if self.original(record).await?.is_none() => {
-                "its submission was sealed under another operator secret, or is missing from the store".to_owned()
+                "its submission was sealed under another secret, or is missing from the store".to_owned()
             }
             Some(first) => {
                 let stage = RestartStage::Sending { to: first.id.clone(), since_ms: now_ms() };

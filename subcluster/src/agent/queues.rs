@@ -106,6 +106,11 @@ fn sum<'a>(amounts: impl Iterator<Item = &'a Amount>) -> Resources {
     })
 }
 
+/// Only a leaf counts its active applications.
+fn reserved(amount: Resources, active_apps: Option<i64>) -> Option<Box<Resources>> {
+    (active_apps.is_some() && amount.memory_mb > 0).then(|| Box::new(amount))
+}
+
 fn auto_creation(eligibility: &str) -> AutoCreation {
     match eligibility {
         "legacy" => AutoCreation::Legacy,
@@ -149,6 +154,8 @@ struct Usage {
 struct PartitionUsage {
     /// It includes what is reserved.
     used: Amount,
+    #[serde(default)]
+    reserved: Amount,
     pending: Amount,
 }
 
@@ -180,6 +187,7 @@ impl CapacityQueue {
                 creates => creates,
             },
             used: sum(usages.iter().map(|usage| &usage.used)),
+            reserved: reserved(sum(usages.iter().map(|usage| &usage.reserved)), self.num_active_applications),
             pending: sum(usages.iter().map(|usage| &usage.pending)),
             max: caps.peek().is_some().then(|| sum(caps)),
             running_apps: self.num_active_applications.map_or(0, count),
@@ -225,6 +233,7 @@ impl FairQueue {
             parent: self.num_active_apps.is_none(),
             pending: self.demand_resources.0.iter().fold(Resources::default(), unmet),
             used: sum([&self.used_resources, &self.reserved_resources].into_iter()),
+            reserved: reserved(self.reserved_resources.0, self.num_active_apps),
             max: Some(self.max_resources.0),
             running_apps: self.num_active_apps.map_or(0, count),
             pending_apps: self.num_pending_apps.map_or(0, count),

@@ -55,8 +55,12 @@ impl Plait {
 
     /// `plait up` in front of all the lab's clusters, at [`Lab::plait_ip`].
     pub async fn up(&self, lab: &Lab) -> Router {
+        self.up_with(lab, &[]).await
+    }
+
+    pub async fn up_with(&self, lab: &Lab, options: &[&str]) -> Router {
         let mut command = self.command(&["up", "--bind", &lab.plait_ip.to_string()]);
-        command.arg("--data").arg(self.sandbox.dir().join("plait-data"));
+        command.args(options).arg("--data").arg(self.sandbox.dir().join("plait-data"));
         for cluster in &lab.clusters {
             command.args(["--subcluster", &cluster.as_argument()]);
             for node in &cluster.nodes {

@@ -1,6 +1,7 @@
 //! The long tests, which only `tests/run-outside --full` runs.
 
 mod fleet;
+mod generator;
 mod lab;
 mod operator;
 mod records;

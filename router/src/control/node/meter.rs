@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use plait_policy::{ALLOWANCE_LASTS, Allowance, Quota, Usage, full_queue_name};
+use plait_policy::{ALLOWANCE_LASTS, Allowance, Usage, full_queue_name};
 use plait_proto::control::node::{Amount, MeterReply, MeterRequest, Metering};
 use plait_store::{Allowances, AppRecord, Heard, UsageSheet, now_ms};
 use tokio::sync::Notify;
@@ -76,10 +76,7 @@ impl Federation {
     /// `None` unless the job is under a limit, or the generator is rationing.
     pub(super) fn metering(&self, record: &AppRecord, queue_at_home: &str) -> Option<Metering> {
         let queue = self.charged_queue(record, queue_at_home);
-        let mut limit = Quota::new();
-        for (name, &most) in self.policy.limits_on(&queue).flat_map(|(_, limit)| limit) {
-            limit.entry(name.clone()).and_modify(|least| *least = most.min(*least)).or_insert(most);
-        }
+        let limit = self.policy.tightest_limit(&queue);
         let is_rationed = self.view.guidance.rationing && self.policy.quota_tables().next().is_some();
         let limit = Some(Amount { of: limit.into_iter().collect() }).filter(|it| is_rationed || !it.of.is_empty())?;
         Some(Metering { queue, master: Some(amount(&record.job.am)), limit: Some(limit) })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::Stream;
-use plait_policy::{QueueSnapshot, Resources, Snapshot, SpanKind, SpanSettings, SubclusterId, full_queue_name};
+use plait_policy::{Resources, SpanKind, SpanSettings, SubclusterId, full_queue_name};
 use plait_proto::control::node::{Amount, Labels, Owners, Span, Subcluster, SurveyReply, SurveyRequest, View};
 use plait_proto::yarn::ApplicationAttemptId;
 use plait_store::AppRecord;
@@ -149,7 +149,7 @@ impl Router {
         let federation = self.federation();
         let room = request.queues.into_iter().filter_map(|(id, queue)| {
             let snapshot = federation.snapshot(&federation.find(&id)?.id)?;
-            Some((id, amount(&room(snapshot, snapshot.queues.get(&full_queue_name(&queue))))))
+            Some((id, amount(&snapshot.room(&full_queue_name(&queue)))))
         });
         let members = if request.places.is_empty() { Vec::new() } else { self.nodes().await };
         let owners = request.places.into_iter().filter_map(|place| {
@@ -159,18 +159,6 @@ impl Router {
         });
         SurveyReply { room: room.collect(), owners: owners.collect() }
     }
-}
-
-/// What is free in the sub-cluster, as far as the queue may grow.
-fn room(snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> Resources {
-    let mut room = snapshot.capacity.clone();
-    room -= &snapshot.used;
-    let Some(queue) = queue else { return room };
-    for (name, most) in queue.max.iter().flat_map(Resources::iter).filter(|(_, most)| *most > 0) {
-        let left = room.get(name).min(most.saturating_sub(queue.used.get(name)));
-        room = room.with(name, left);
-    }
-    room
 }
 
 pub(super) fn amount(resources: &Resources) -> Amount {
