@@ -7,6 +7,7 @@ mod output;
 mod roles;
 mod run;
 mod settings;
+mod simulate;
 mod site;
 
 use std::process::ExitCode;
@@ -66,6 +67,8 @@ enum Command {
     Secret(operator::secret::Command),
     /// Show who changed what, newest first
     Audit(operator::audit::Args),
+    /// Compare policies on a generated or recorded workload, in virtual time
+    Simulate(Box<simulate::Args>),
     /// Print the Hadoop settings that clients and nodes need
     #[command(subcommand)]
     Site(site::Command),
@@ -100,6 +103,7 @@ impl Command {
             Self::Demo => return demo::run().await,
             Self::Run(args) => return run::run(args).await,
             Self::JobMaster(args) => plait_job::run_master(&args.spec).await?,
+            Self::Simulate(args) => args.run()?,
             Self::Site(command) => command.run()?,
         }
         Ok(ExitCode::SUCCESS)

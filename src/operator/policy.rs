@@ -115,7 +115,7 @@ impl Command {
 }
 
 /// Reads a policy file, and checks all that can be checked without a Router.
-pub(super) fn read(file: &Path) -> anyhow::Result<String> {
+pub(crate) fn read(file: &Path) -> anyhow::Result<String> {
     let read = || {
         let source: Box<dyn Read> =
             if file == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(file)?) };

@@ -9,5 +9,6 @@ mod rest;
 mod router;
 mod run;
 mod security;
+mod simulate;
 mod spanning;
 mod up;
