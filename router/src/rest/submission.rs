@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http::Request;
 use http::header::CONTENT_TYPE;
 use plait_ipc::{CallError, Identity};
+use plait_proto::wire;
 use plait_proto::yarn::{ApplicationSubmissionContext, ReservationId, Resource};
 use tokio::time::timeout;
 
@@ -24,6 +25,15 @@ const SUBMISSION: &str = "application-submission-context";
 const APPLICATION_ID: &str = "application-id";
 const KEEP_CONTAINERS: &str = "keep-containers-across-application-attempts";
 const RESERVATION_ID: &str = "reservation-id";
+/// In the order of their field numbers in Hadoop's `LogAggregationContext`, from 1.
+const LOG_SETTINGS: [&str; 6] = [
+    "log-include-pattern",
+    "log-exclude-pattern",
+    "rolled-log-include-pattern",
+    "rolled-log-exclude-pattern",
+    "log-aggregation-policy-class-name",
+    "log-aggregation-policy-parameters",
+];
 
 impl Call<'_> {
     /// The RMs say whether the caller may submit, and how large a container can be. The id is the Router's.
@@ -141,7 +151,35 @@ fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault>
         }),
         node_label_expression: labels.into_iter().flatten().find(|label| !label.trim().is_empty()),
         keep_containers_across_application_attempts: body.value_at(KEEP_CONTAINERS).unwrap_or_default(),
+        log_aggregation_context: log_context(body),
         reservation_id: body.value_at(RESERVATION_ID),
         ..defaults
     })
+}
+
+/// The job's log settings as its secondaries are given them.
+fn log_context(body: &Element) -> Option<Bytes> {
+    let mut context = Vec::new();
+    for (number, name) in (1..).zip(LOG_SETTINGS) {
+        if let Some(text) = body.text_at(&format!("log-aggregation-context/{name}")) {
+            wire::put(&mut context, number, text.as_str().into());
+        }
+    }
+    (!context.is_empty()).then(|| context.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_submissions_log_settings_are_kept_for_its_secondaries() {
+        let body =
+            br#"{"application-id": "application_1_1", "log-aggregation-context": {"log-exclude-pattern": "gc"}}"#;
+        let mut body = Document::parse(Format::Json, body, SUBMISSION).ok().unwrap();
+
+        let context = context_of(&mut body.root).ok().unwrap();
+
+        assert_eq!(context.log_aggregation_context.unwrap(), b"\x12\x02gc"[..]);
+    }
 }
