@@ -93,6 +93,8 @@ pub async fn serve<S: Service>(listener: TcpListener, service: Arc<S>, stop: Can
         let doorway = connection::Doorway { peer, displaced: signing_in.enter(), budgets: budgets.clone() };
         connections.spawn(connection::run(stream, doorway, service.clone(), stop.child_token()));
     }
+    // A child process that is just starting holds a copy of the socket, and closing ours alone would leave it listening.
+    let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
     drop((listener, signing_in));
     connections.close();
     connections.wait().await;
