@@ -1,6 +1,6 @@
 //! A Router with a keytab and a certificate, in front of built-in sub-clusters. It needs a KDC, and no Java.
 
-use plait_harness::{Certificates, Curl, Kdc, Plait, Router, Sandbox};
+use plait_harness::{Browser, Certificates, Curl, Kdc, Plait, Router, Sandbox};
 
 struct Realm {
     sandbox: Sandbox,
@@ -77,4 +77,22 @@ async fn unsafe_or_wrong_settings_stop_the_start_and_name_the_cause() {
         let refused = realm.sandbox.run("plait-up", command).finish().await;
         assert!(!refused.status.success() && refused.stderr.contains(cause), "{cause}: {refused}");
     }
+}
+
+#[tokio::test]
+async fn the_console_shows_nothing_until_an_operator_has_signed_in() {
+    let realm = Realm::start().await;
+    let (up, browser) = (realm.up().await, Browser::start(&realm.sandbox).await);
+    let alice = realm.kdc.curl("alice", &realm.certificates).await;
+    let over_tls = |path| up.console(path).replace("http:", "https:");
+    assert_eq!(alice.fetch(&over_tls("/policy"), &[]).await.status, 401);
+    assert_eq!(alice.fetch(&over_tls("/session"), &["-X", "POST"]).await.status, 403);
+
+    browser.open(&up.console("/")).await;
+    browser.fill("#secret", &format!("{}{}", Plait::OPERATOR_SECRET, Browser::ENTER)).await;
+    browser.shows("main", "3 of 3").await;
+    browser.click("nav a[href='/subclusters']").await;
+    browser.shows("main", "Cordon sc1").await;
+    browser.click("#account").await;
+    browser.shows("main", "For operators only").await;
 }
