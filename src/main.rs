@@ -2,6 +2,8 @@
 
 mod client;
 mod demo;
+mod import;
+mod input;
 mod operator;
 mod output;
 mod roles;
@@ -12,13 +14,15 @@ mod site;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::roles::{Process, Services};
 
 /// YARN federation: many stock Hadoop clusters behind one ResourceManager interface.
 ///
 /// Each setting is a flag, a PLAIT_* variable, or a key of the --config file. The first of those wins.
+///
+/// Exit codes: 0 is success, 1 a failure, 2 a mistake in the command line, and 3 a drain or a check that is not met.
 #[derive(Parser)]
 #[command(name = "plait", version, max_term_width = 110)]
 struct Cli {
@@ -43,17 +47,24 @@ enum Command {
     #[command(name = plait_job::MASTER_COMMAND, hide = true)]
     JobMaster(run::MasterArgs),
     /// Run a Router, which clients use in place of a ResourceManager
+    #[command(
+        after_help = "It needs operator_secret and node_secret, from the --config file or PLAIT_* variables.\n\nExample:\n  plait router --store redis://store --bind 0.0.0.0"
+    )]
     Router(roles::router::Args),
     /// Run an AMRMProxy, which lets the jobs of its node take containers from every sub-cluster
+    #[command(
+        after_help = "It needs node_secret, from the --config file or PLAIT_NODE_SECRET.\n\nExample:\n  plait amrmproxy --home sc1=rm1,rm2 --router router1 --router router2"
+    )]
     Amrmproxy(roles::proxy::Args),
     /// Run an agent, which makes a sub-cluster a member and reports its load
+    #[command(after_help = "Example:\n  plait agent --store redis://store --subcluster sc1=/etc/hadoop/conf")]
     Agent(roles::agent::Args),
     /// Run a generator, which tunes weights, shares global quota and cleans up. One leads, and others stand by
     #[command(after_help = "Examples:\n  plait gpg --store redis://store\n  plait gpg --store redis://store --dry-run")]
     Gpg(roles::gpg::Args),
     /// Show each sub-cluster's health and load
     Status(operator::status::Args),
-    /// List sub-clusters, and keep new work away from one
+    /// List, add, cordon, drain and remove sub-clusters
     #[command(subcommand)]
     Subcluster(operator::subcluster::Command),
     /// Find applications, and see where each runs and why
@@ -72,6 +83,21 @@ enum Command {
     /// Print the Hadoop settings that clients and nodes need
     #[command(subcommand)]
     Site(site::Command),
+    /// Look for settings and faults that would hurt jobs, and name the cure for each
+    Doctor(operator::doctor::Args),
+    /// Turn the files of Hadoop's own federation into a policy and settings
+    Import(import::Args),
+    /// Save the members, their cordons and the policy's versions in a file
+    Backup(operator::backup::BackupArgs),
+    /// Put a backup's members, cordons and policy back
+    Restore(operator::backup::RestoreArgs),
+    /// Print the script that completes plait's commands in a shell
+    #[command(after_help = "Examples:\n  source <(plait completions bash)\n  plait completions zsh > ~/.zfunc/_plait")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
@@ -95,8 +121,8 @@ impl Command {
             Self::Agent(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Gpg(args) => Services::serve(async |services| args.start(services).await).await?,
             Self::Status(args) => args.run().await?,
-            Self::Subcluster(command) => command.run().await?,
             Self::App(command) => command.run().await?,
+            Self::Subcluster(command) => return command.run().await,
             Self::Policy(command) => command.run().await?,
             Self::Secret(command) => command.run().await?,
             Self::Audit(args) => args.run().await?,
@@ -105,6 +131,15 @@ impl Command {
             Self::JobMaster(args) => plait_job::run_master(&args.spec).await?,
             Self::Simulate(args) => args.run()?,
             Self::Site(command) => command.run()?,
+            Self::Doctor(args) => return args.run().await,
+            Self::Import(args) => args.run()?,
+            Self::Backup(args) => args.run().await?,
+            Self::Restore(args) => args.run().await?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "plait", &mut script);
+                output::print(String::from_utf8(script)?.trim_end())?
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -85,6 +85,11 @@ impl Handle {
         self.proxy.sessions.len()
     }
 
+    /// Serves the AMs of one more sub-cluster, or takes new addresses and folders for one that it serves.
+    pub fn serve_home(&self, home: Home) {
+        self.proxy.serve_home(home);
+    }
+
     /// Waits until the proxy has stopped, and its port and folder are free.
     pub async fn stopped(&self) {
         self.serving.wait().await;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use dashmap::DashMap;
+use parking_lot::RwLock;
 use plait_ipc::{Admission, Endpoints, Exception, Protection, Request, Security, Service, TokenGrant, class};
 use plait_policy::SubclusterId;
 use plait_proto::protocol;
@@ -32,7 +33,8 @@ pub(crate) struct Proxy {
     pub drivers: TaskTracker,
     pub stop: CancellationToken,
     pub started: Instant,
-    homes: Arc<[Home]>,
+    /// A home keeps its place, which a [`Launch`] names.
+    homes: RwLock<Arc<[Home]>>,
     /// By addresses, so that after a failover one session finds the active RM for all.
     endpoints: DashMap<Vec<String>, Endpoints>,
     settings: Settings,
@@ -53,7 +55,7 @@ impl Proxy {
             drivers: TaskTracker::new(),
             stop,
             started: Instant::now(),
-            homes: homes.into(),
+            homes: RwLock::new(homes.into()),
             endpoints: DashMap::new(),
             settings,
         }
@@ -63,16 +65,30 @@ impl Proxy {
         self.started.elapsed()
     }
 
+    fn homes(&self) -> Arc<[Home]> {
+        self.homes.read().clone()
+    }
+
+    pub(crate) fn serve_home(&self, home: Home) {
+        let mut current = self.homes.write();
+        let mut homes = current.to_vec();
+        match homes.iter_mut().find(|known| known.id == home.id) {
+            Some(known) => *known = home,
+            None => homes.push(home),
+        }
+        *current = homes.into();
+    }
+
     pub(crate) fn is_home(&self, subcluster: &SubclusterId) -> bool {
-        self.homes.iter().any(|home| home.id == *subcluster)
+        self.homes().iter().any(|home| home.id == *subcluster)
     }
 
     /// A sub-cluster that is a home here goes by the configuration, and any other by what the Routers said.
     pub(crate) fn endpoints(&self, subcluster: &SubclusterId, schedulers: &[String]) -> Endpoints {
-        let (addresses, protection) = match self.homes.iter().find(|home| home.id == *subcluster) {
+        let (addresses, protection) = match self.homes().iter().find(|home| home.id == *subcluster) {
             Some(home) => (home.rms.iter().map(|rm| rm.scheduler.clone()).collect(), protection_for([home])),
             // The AM reaches that cluster's nodes with its home's settings, so the two must have a level in common.
-            None => (schedulers.to_vec(), protection_for(&*self.homes)),
+            None => (schedulers.to_vec(), protection_for(&*self.homes())),
         };
         let connect = |addresses| Endpoints::new(addresses).with_security(Security::for_tokens(protection));
         self.endpoints.entry(addresses.clone()).or_insert_with(|| connect(addresses)).clone()
@@ -116,7 +132,7 @@ impl Proxy {
     }
 
     async fn launch(&self, attempt: ApplicationAttemptId, identifier: Bytes) -> Result<Launch, Exception> {
-        let homes = self.homes.clone();
+        let homes = self.homes();
         let found = tokio::task::spawn_blocking(move || token_files::find(&homes, attempt, &identifier)).await;
         found.ok().flatten().ok_or_else(|| {
             invalid_token(format!(
@@ -135,7 +151,7 @@ impl Service for Scheduler {
     }
 
     fn admission(&self) -> Admission {
-        Admission { simple: false, protection: protection_for(&*self.0.homes), ..Admission::default() }
+        Admission { simple: false, protection: protection_for(&*self.0.homes()), ..Admission::default() }
     }
 
     async fn check_token(&self, identifier: Bytes) -> Result<TokenGrant, Exception> {
@@ -161,7 +177,7 @@ impl Service for Scheduler {
                 None => {
                     let Launch { home, container, token, .. } =
                         self.0.launch(attempt, token.identifier.clone()).await?;
-                    let home = self.0.homes[home].id.clone();
+                    let home = self.0.homes()[home].id.clone();
                     self.0.run(Session::new(container, token, home, self.0.settings, self.0.now()), false)
                 }
             };

@@ -28,7 +28,8 @@ pub use queue::full_queue_name;
 pub use quota::{ALLOWANCE_LASTS, Allowance, Containers, RECALL_NOTICE, Usage};
 pub use resources::{InvalidMemory, Resources, format_memory, format_quota, parse_memory};
 pub use route::{
-    Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, Refusal, RuledOut,
+    Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, QueueStanding, Refusal,
+    RuledOut,
 };
 pub use settings::{OnLost, Quota, RouteKind, Settings, SpanKind, SpanSettings, Weights};
 pub use snapshot::{AutoCreation, QueueSnapshot, Scheduler, Snapshot};

@@ -5,11 +5,13 @@
 
 pub mod control;
 pub mod exit_status;
+mod finding;
 mod ids;
 pub mod site;
 pub mod tls;
 pub mod wire;
 
+pub use finding::least_skew_ms;
 pub use ids::BadId;
 
 /// YARN's messages. Each has its field numbers as constants, such as `ApplicationReport::QUEUE`.

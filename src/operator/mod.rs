@@ -2,8 +2,12 @@
 
 pub(crate) mod app;
 pub(crate) mod audit;
+pub(crate) mod backup;
+pub(crate) mod doctor;
+mod drain;
 mod explain;
 mod generated;
+mod membership;
 pub(crate) mod policy;
 pub(crate) mod secret;
 pub(crate) mod status;
@@ -20,6 +24,8 @@ use tonic::{Response, Status};
 use crate::client::ClientArgs;
 use crate::output;
 
+/// The exit code of a command that did its work, and found that what it waited or checked for does not hold.
+const UNMET: u8 = 3;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// A plan holds the changed values of two policies, each with its place.
 const MAX_REPLY_BYTES: usize = 8 * MAX_POLICY_BYTES;

@@ -1,7 +1,6 @@
 //! `plait policy`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -117,12 +116,7 @@ impl Command {
 /// Reads a policy file, and checks all that can be checked without a Router.
 pub(crate) fn read(file: &Path) -> anyhow::Result<String> {
     let read = || {
-        let source: Box<dyn Read> =
-            if file == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(file)?) };
-        let mut bytes = Vec::new();
-        source.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() <= MAX_POLICY_BYTES, "a policy may have {} MiB at most", MAX_POLICY_BYTES >> 20);
-        let text = String::from_utf8(bytes).ok().context("it is not UTF-8 text; save it as UTF-8")?;
+        let text = crate::input::read(file, MAX_POLICY_BYTES)?;
         // That is far more often a failed export than a wish for the defaults.
         ensure!(!text.trim().is_empty(), "it is empty; to go back to the defaults, use `plait policy rollback 0`");
         Policy::parse(&text)?;

@@ -1,9 +1,11 @@
 //! `plait subcluster`.
 
+use std::process::ExitCode;
+
 use plait_proto::control::operator::{CordonRequest, Subcluster, UncordonRequest};
 use plait_proto::login_name;
 
-use super::{call, show, status};
+use super::{call, drain, membership, show, status};
 use crate::client::ClientArgs;
 use crate::output::table;
 
@@ -18,6 +20,7 @@ pub(crate) enum Command {
     /// Send no new work to a sub-cluster. What runs there goes on
     #[command(after_help = "Example:\n  plait subcluster cordon sc2 --reason \"kernel upgrade until 14:00\"")]
     Cordon {
+        /// The sub-cluster
         id: String,
         /// Why. Operators see it, and so do users whose jobs it keeps from running
         #[arg(long, short = 'm')]
@@ -28,15 +31,25 @@ pub(crate) enum Command {
     /// Let a cordoned sub-cluster take work again
     #[command(after_help = "Example:\n  plait subcluster uncordon sc2")]
     Uncordon {
+        /// The sub-cluster
         id: String,
         #[command(flatten)]
         client: ClientArgs,
     },
+    /// Cordon a sub-cluster, and wait until no job is left in it
+    Drain(drain::Args),
+    /// Take a drained sub-cluster out of the federation
+    Remove(membership::Remove),
+    /// Make a running cluster a member, or bring a removed one back. Nothing restarts
+    Add(membership::Add),
 }
 
 impl Command {
-    pub(crate) async fn run(self) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Drain(args) => return args.run().await,
+            Self::Remove(args) => args.run().await,
+            Self::Add(args) => args.run().await,
             Self::List { client } => show(&client, &status::fetch(&client).await?.subclusters, |all| list(all)),
             Self::Cordon { id, reason, client } => {
                 let request = CordonRequest { id, reason, author: login_name() };
@@ -52,7 +65,8 @@ impl Command {
                     call(&client.link()?, request, async |router, request| router.uncordon(request).await).await?;
                 show(&client, &open, |it| format!("{} is not cordoned, and is {}.", it.id, it.state))
             }
-        }
+        }?;
+        Ok(ExitCode::SUCCESS)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands that run services: one role each, or every role in one process.
 
+mod added;
 pub(crate) mod agent;
 mod data_dir;
 pub(crate) mod gpg;
@@ -35,6 +36,11 @@ impl Services {
 
     fn add(&mut self, ending: impl Future<Output = ()> + 'static) {
         self.endings.push(Box::pin(ending));
+    }
+
+    /// Runs a task that has nothing to finish.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.token().run_until_cancelled_owned(task));
     }
 
     /// Stops every service, and waits until each has closed its ports and ended its processes.

@@ -80,7 +80,7 @@ fn learn_from_node(home: &mut Home, site: &Site) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn node_site(named: Option<&Path>) -> anyhow::Result<Site> {
+pub(crate) fn node_site(named: Option<&Path>) -> anyhow::Result<Site> {
     let usual = || std::env::var_os("HADOOP_CONF_DIR").unwrap_or_else(|| "/etc/hadoop/conf".into()).into();
     let site = Site::load_dir(&named.map_or_else(usual, Path::to_owned));
     site.context("cannot learn the NodeManager's folders: pass --hadoop-conf DIR or --local-dir ID=DIR")
@@ -130,9 +130,9 @@ impl ProxySettings {
 }
 
 #[derive(Clone)]
-struct LocalDir {
+pub(crate) struct LocalDir {
     id: SubclusterId,
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 impl FromStr for LocalDir {

@@ -15,7 +15,7 @@ use plait_store::Store;
 use plait_subcluster::builtin;
 
 use super::{
-    Bind, Process, Services, SharedStore, agent,
+    Bind, Process, Services, SharedStore, added, agent,
     data_dir::{CLIENT_FILE, DataDir, NODE_FILE, SEALING_FILE},
     gpg::{self, GeneratorSettings},
     proxy::{self, ProxySettings},
@@ -109,7 +109,7 @@ impl Args {
         let mut homes = self.proxy.homes(&subclusters)?;
         for (index, home) in homes.iter_mut().enumerate() {
             home.local_dirs.extend(built_in.get(index).into_iter().flat_map(builtin::Handle::local_dirs));
-            find_local_dirs(home, &subclusters[index].site)?;
+            find_local_dirs(home, &subclusters[index])?;
         }
         let store = match self.store.store {
             Some(_) => self.store.open().await?,
@@ -119,15 +119,20 @@ impl Args {
             agent::start(subcluster, &config.keyring, store.clone(), services).await?;
         }
         gpg::start(self.generator.config(config.keyring.clone()), store.clone(), services).await?;
+        let named = subclusters.iter().map(|subcluster| subcluster.id.clone()).collect();
+        let added = added::Follower { named, store: store.clone(), keyring: config.keyring.clone() };
+        let watch = store.watch().await?;
+        homes.extend(added.homes(&watch.current()));
         let router = router::start(config.clone(), store, services).await?;
 
         let Addresses { client, admin, web, control } = router.addresses;
         let ports = Ports { client_port: client.port(), admin_port: admin.port(), web_port: web.port() };
         let routers = vec![dialable(control).to_string()];
         let (node_secret, state_dir) = (Arc::new(router.own_node_secret.clone()), data.join("amrmproxy"));
-        let proxy = proxy::start(self.proxy.config(ip, homes, routers.clone(), node_secret, state_dir), services)
-            .await?
-            .address;
+        let proxy =
+            proxy::start(self.proxy.config(ip, homes, routers.clone(), node_secret, state_dir), services).await?;
+        services.spawn(added.run(watch, proxy.clone()));
+        let proxy = proxy.address;
         built_in.iter().for_each(|cluster| cluster.point_masters_at(dialable(proxy)));
 
         let mut client_file = toml::Table::try_from(ports)?;
@@ -157,9 +162,9 @@ impl Args {
 }
 
 /// Where no `--local-dir` is given, a sub-cluster's own settings may name folders of this machine.
-fn find_local_dirs(home: &mut Home, site: &Site) -> anyhow::Result<()> {
-    if home.local_dirs.is_empty() && site.keys().next().is_some() {
-        home.local_dirs.extend(site.local_dirs()?.into_iter().filter(|dir| dir.is_dir()));
+fn find_local_dirs(home: &mut Home, subcluster: &Subcluster) -> anyhow::Result<()> {
+    if home.local_dirs.is_empty() {
+        home.local_dirs = subcluster.dirs_on_this_machine()?;
     }
     if home.local_dirs.is_empty() {
         tracing::warn!(subcluster = %home.id, "no --local-dir is given, so this proxy cannot serve the masters that run there");
@@ -199,11 +204,15 @@ fn exposure(ip: IpAddr) -> Option<String> {
     })
 }
 
-/// No other process can add a member to this store, so those that an earlier run named are gone.
+/// No other process uses this store, so its members are those named now and those that an operator added.
 async fn embedded_store(data: &DataDir, named: &[Subcluster]) -> anyhow::Result<Store> {
     let store = Store::embedded(&data.join("store.redb")).await?;
     let view = store.watch().await?.current();
-    for id in view.members.keys().filter(|id| named.iter().all(|subcluster| subcluster.id != **id)) {
+    for Subcluster { id, rms, .. } in named {
+        store.add_member(id, rms, None).await?;
+    }
+    let earlier = view.members.values().filter(|member| member.added.is_none()).map(|member| &member.id);
+    for id in earlier.filter(|id| named.iter().all(|subcluster| subcluster.id != **id)) {
         tracing::info!(subcluster = %id, "removing a member that is no longer named");
         store.remove_member(id).await?;
     }

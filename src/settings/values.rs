@@ -61,6 +61,12 @@ impl Subcluster {
         })
     }
 
+    /// The nodes' folders that its settings name, and that this machine has.
+    pub(crate) fn dirs_on_this_machine(&self) -> anyhow::Result<Vec<std::path::PathBuf>> {
+        let has_settings = self.site.keys().next().is_some();
+        Ok(self.site.local_dirs()?.into_iter().filter(|dir| has_settings && dir.is_dir()).collect())
+    }
+
     fn parse(text: &str, on_host: impl Fn(&str) -> anyhow::Result<RmAddress>) -> anyhow::Result<Self> {
         let (id, source) = text.split_once('=').context("expected ID=CONF_DIR or ID=HOST")?;
         let (id, source) = (id.trim().parse()?, source.trim());

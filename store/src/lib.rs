@@ -8,6 +8,7 @@
 mod apps;
 mod audit;
 pub mod backend;
+mod backup;
 mod epoch;
 mod error;
 mod generator;
@@ -26,11 +27,12 @@ pub use apps::{
     RestartStage, Searched, Secondary, SecondaryToken,
 };
 pub use audit::AuditRecord;
+pub use backup::{Backup, BackupError};
 pub use epoch::SEND_WITHIN;
 pub use error::{Result, StoreError};
 pub use generator::{Allowances, GENERATOR_LEASE, Guidance, Heard, Publication, Standing, Standings, UsageSheet};
 pub use leases::Lease;
-pub use members::{Cordon, Member};
+pub use members::{Addition, Cordon, Member};
 pub use policy::PolicyVersion;
 pub use reports::{Health, Nodes, Report};
 pub use secrets::{Rotation, Secrets};

@@ -1,5 +1,7 @@
 //! Which sub-clusters belong to the federation.
 
+use std::path::PathBuf;
+
 use plait_policy::SubclusterId;
 use plait_proto::site::RmAddress;
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,16 @@ pub struct Member {
     /// A cordoned sub-cluster gets no new work.
     #[serde(default)]
     pub cordon: Option<Cordon>,
+    /// Present if an operator added it, rather than its agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub added: Option<Addition>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addition {
+    pub author: String,
+    /// Its nodes' folders on the machine of a `plait up`.
+    pub local_dirs: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,25 +49,40 @@ pub(crate) struct Membership {
     pub(crate) changed_ms: i64,
 }
 
+impl Membership {
+    fn new(id: &SubclusterId) -> Self {
+        let member = Member { id: id.clone(), rms: Vec::new(), cordon: None, added: None };
+        Self { member, removed: false, changed_ms: 0 }
+    }
+}
+
 impl Store {
-    /// Adds a member, or updates its addresses. Its cordon stays.
-    pub async fn register(&self, id: &SubclusterId, rms: &[RmAddress]) -> Result<()> {
-        self.change_member(id, |stored| {
-            let Some(mut membership) = stored else {
-                let member = Member { id: id.clone(), rms: rms.to_vec(), cordon: None };
-                return Ok(Membership { member, removed: false, changed_ms: 0 });
-            };
-            membership.member.rms = rms.to_vec();
-            membership.removed = false;
+    /// Adds a member, or updates its addresses. Its cordon stays. One that was removed stays out, and gives false.
+    pub async fn register(&self, id: &SubclusterId, rms: &[RmAddress]) -> Result<bool> {
+        let register = |stored: Option<Membership>| {
+            let mut membership = stored.unwrap_or_else(|| Membership::new(id));
+            if !membership.removed {
+                membership.member.rms = rms.to_vec();
+            }
             Ok(membership)
-        })
-        .await
+        };
+        Ok(!self.change_member(id, register).await?.removed)
+    }
+
+    /// As [`Self::register`], but one that was removed comes back, without its cordon.
+    pub async fn add_member(&self, id: &SubclusterId, rms: &[RmAddress], added: Option<Addition>) -> Result<()> {
+        let add = |stored: Option<Membership>| {
+            let mut membership = stored.filter(|stored| !stored.removed).unwrap_or_else(|| Membership::new(id));
+            (membership.member.rms, membership.member.added) = (rms.to_vec(), added.clone());
+            Ok(membership)
+        };
+        self.change_member(id, add).await.map(drop)
     }
 
     /// Adds a member of which the store has no trace. One that was removed stays out.
     pub async fn register_if_lost(&self, id: &SubclusterId, rms: &[RmAddress]) -> Result<()> {
         let stored = self.tables.cell(WATCHED, Watched::Member(id.clone()).to_string()).await?;
-        if stored.value.is_none() { self.register(id, rms).await } else { Ok(()) }
+        if stored.value.is_none() { self.register(id, rms).await.map(drop) } else { Ok(()) }
     }
 
     pub async fn cordon(&self, id: &SubclusterId, reason: &str, author: &str) -> Result<()> {
@@ -67,7 +94,7 @@ impl Store {
         self.change_present_member(id, |membership| membership.member.cordon = None).await
     }
 
-    /// Takes a member out. It comes back when an agent for it next starts.
+    /// Takes a member out. Only [`Self::add_member`] brings it back.
     pub async fn remove_member(&self, id: &SubclusterId) -> Result<()> {
         self.change_present_member(id, |membership| membership.removed = true).await
     }
@@ -80,13 +107,14 @@ impl Store {
             Ok(membership)
         })
         .await
+        .map(drop)
     }
 
     async fn change_member(
         &self,
         id: &SubclusterId,
         change: impl Fn(Option<Membership>) -> Result<Membership>,
-    ) -> Result<()> {
+    ) -> Result<Membership> {
         let key = Watched::Member(id.clone());
         let written = self.tables.change(WATCHED, key.to_string(), |stored: Option<Membership>, batch| {
             let mut membership = change(stored.clone())?;
@@ -94,10 +122,10 @@ impl Store {
                 membership.changed_ms = stored.map_or(0, |stored| time_after(stored.changed_ms));
                 batch.put_watched(&key, &membership);
             }
-            Ok(())
+            Ok(membership)
         });
-        written.await?;
+        let membership = written.await?;
         self.catch_up().await;
-        Ok(())
+        Ok(membership)
     }
 }

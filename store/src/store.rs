@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 
-use crate::backend::{Backend, Batch, Cell, Embedded, Redis, Scan, Table};
+use crate::backend::{Backend, Batch, Cell, Embedded, Redis, Scan, ServerInfo, Table};
 use crate::epoch::Epoch;
 use crate::view::Watch;
 use crate::{Result, StoreError};
@@ -61,6 +61,11 @@ impl Store {
     /// Where the data is, for messages. It holds no password.
     pub fn name(&self) -> &str {
         self.tables.backend.name()
+    }
+
+    /// `None` for the embedded store.
+    pub async fn server_info(&self) -> Result<Option<ServerInfo>> {
+        self.tables.backend.server_info().await
     }
 }
 

@@ -6,6 +6,8 @@ mod apps;
 mod builtin;
 mod client_calls;
 mod console;
+mod doctor;
+mod drain;
 mod estate;
 mod full;
 mod generator;

@@ -119,3 +119,52 @@ async fn a_node_overrides_every_scheduler_address_that_a_client_sets() {
     assert_eq!(values(&proxied), ["127.0.0.1:8049"; 4]);
     assert_eq!(values(&direct), ["rm1:8030", "rm1:8030", "rm2:8030", "rm1:8030"]);
 }
+
+#[tokio::test]
+async fn a_subcluster_that_is_added_runs_jobs_at_once_and_after_a_restart() {
+    let machine = Machine::new();
+    let mut up = machine.up("first").await;
+    let stop = tokio_util::sync::CancellationToken::new();
+    let _stop = stop.clone().drop_guard();
+    let config = plait_subcluster::builtin::Config::real("sc4", machine.sandbox.folder("sc4"));
+    let added = plait_subcluster::builtin::start(config, stop).await.unwrap();
+    added.point_masters_at(format!("{}:8049", machine.ip));
+    let dirs: Vec<_> = added.local_dirs().iter().map(|dir| dir.display().to_string()).collect();
+    let site = crate::federation::site_of(&added.address(), &[("yarn.nodemanager.local-dirs", &dirs.join(","))]);
+    machine.sandbox.write("conf/yarn-site.xml", site);
+    machine.sandbox.write("policy.toml", "[queue.'*']\nweights = { sc4 = 1 }\n");
+    let runs_there = async || {
+        let job = machine.plait(&["run", "--", "true"]).await;
+        assert!(job.stdout.contains("1 in sc4"), "{job}");
+        let has_load = async || machine.plait(&["subcluster", "list"]).await.stdout.matches("built-in").count() == 4;
+        plait_harness::eventually("its agent's report", async || has_load().await.then_some(())).await;
+    };
+
+    for words in [["subcluster", "add", "sc4=./conf"], ["policy", "apply", "policy.toml"]] {
+        let output = machine.plait(&words).await;
+        assert!(output.status.success(), "{output}");
+    }
+    runs_there().await;
+
+    assert!(up.terminate().await.success());
+    let _up = machine.up("second").await;
+    runs_there().await;
+}
+
+#[tokio::test]
+async fn every_command_has_an_example_and_a_completion() {
+    let machine = Machine::new();
+    let script = machine.plait(&["completions", "bash"]).await.stdout;
+    let mut paths = vec![Vec::<String>::new()];
+    while let Some(path) = paths.pop() {
+        let words: Vec<_> = path.iter().map(String::as_str).chain(["--help"]).collect();
+        let help = machine.plait(&words).await.stdout;
+        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+        let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        let below: Vec<_> =
+            names.filter(|name| *name != "help").map(|name| [&path[..], &[name.into()]].concat()).collect();
+        assert!(!below.is_empty() || path == ["demo"] || help.contains("Example"), "{path:?} has no example");
+        assert!(path.last().is_none_or(|name| script.contains(&format!(",{name})"))), "{path:?} is not completed");
+        paths.extend(below);
+    }
+}

@@ -72,6 +72,26 @@ impl Policy {
         self.resolve(&queue, rule)
     }
 
+    /// Whether a weight or a rename names this sub-cluster.
+    pub fn names(&self, id: &SubclusterId) -> bool {
+        id.find_in(&self.mentions).is_some()
+    }
+
+    /// The settings of a queue, by its full name, for a job that no rule matches.
+    pub(crate) fn queue_settings(&self, queue: &str) -> Settings {
+        self.resolve(queue, None)
+    }
+
+    /// The settings of each queue table, and of each rule in a queue that has no table.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Settings> {
+        let rules = self.rules.iter().enumerate().map(|rule| self.resolve(ANY, Some(rule)));
+        self.tables().map(|queue| self.queue_settings(queue)).chain(rules)
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str)
+    }
+
     pub(crate) fn has_table(&self, queue: &str) -> bool {
         self.queues.contains_key(queue)
     }

@@ -1,5 +1,6 @@
 //! Choosing an application's home: filter, then order, and keep every reason.
 
+mod audit;
 mod fit;
 mod load;
 mod order;
@@ -8,6 +9,7 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
+pub use self::audit::QueueStanding;
 use self::fit::{Confidence, Fit};
 use self::order::Contest;
 pub use self::placement::{Candidate, Merit, Obstacle, OverLimit, Placement, Refusal, RuledOut};

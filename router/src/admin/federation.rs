@@ -44,7 +44,7 @@ impl Admin<'_> {
             } else {
                 self.router.audit(&self.actor, "subcluster remove", upstream.id.as_str()).await;
                 row.sub_cluster_state = "SC_UNREGISTERED".to_owned();
-                ("SUCCESS", "Removed. Stop its agent too, or that will register it again.".to_owned())
+                ("SUCCESS", "Removed. To bring it back, use plait subcluster add.".to_owned())
             };
             results.push(DeregisterSubClusters {
                 sub_cluster_id: row.sub_cluster_id,

@@ -20,6 +20,8 @@ pub(crate) enum OperatorError {
     NoSuchVersion(u64),
     #[error("there is no sub-cluster {0:?}; `plait subcluster list` shows them")]
     NoSuchSubcluster(String),
+    #[error("{0}")]
+    Refused(String),
     #[error("the {0} is missing")]
     Missing(&'static str),
     #[error("the {0} may have {MAX_REMARK} bytes at most")]
@@ -50,6 +52,7 @@ impl From<OperatorError> for Status {
         let code = match &error {
             Policy(_) | Hadoop(_) | Missing(_) | TooLong(_) | EqualSecrets => Code::InvalidArgument,
             OldSecret => Code::FailedPrecondition,
+            Refused(_) => Code::FailedPrecondition,
             NoSuchVersion(_) | NoSuchSubcluster(_) | Store(StoreError::UnknownMember(_)) => Code::NotFound,
             Store(StoreError::PolicyChanged { .. }) => Code::Aborted,
             Store(error) if error.is_transient() => Code::Unavailable,

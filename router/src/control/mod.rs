@@ -5,10 +5,13 @@
 
 mod access;
 mod apps;
+mod backup;
 mod console;
+mod doctor;
 mod error;
 mod explain;
 mod generated;
+mod members;
 mod node;
 mod operator;
 mod policy;

@@ -36,6 +36,43 @@ fn authored<T>(request: Request<T>, author: fn(&mut T) -> &mut String) -> Result
 
 #[tonic::async_trait]
 impl Operator for Service {
+    async fn add_subcluster(&self, request: Request<AddSubclusterRequest>) -> Reply<Subcluster> {
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        let id = self.0.add_subcluster(&request).await?;
+        self.0.audit(&actor, "subcluster add", id.as_str()).await;
+        Ok(self.0.subcluster(&id)?.into())
+    }
+
+    async fn show_remaining(&self, request: Request<RemainingRequest>) -> Reply<Remaining> {
+        Ok(self.0.remaining(&request.get_ref().id).await?.into())
+    }
+
+    async fn remove_subcluster(&self, request: Request<RemoveSubclusterRequest>) -> Reply<Removed> {
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        let removed = self.0.remove_subcluster(&request).await?;
+        let action = if request.force { "subcluster remove --force" } else { "subcluster remove" };
+        self.0.audit(&actor, action, &removed.id).await;
+        Ok(removed.into())
+    }
+
+    async fn doctor(&self, request: Request<DoctorRequest>) -> Reply<Diagnosis> {
+        let (_, request) = authored(request, |request| &mut request.author)?;
+        Ok(self.0.doctor(request.user.as_ref().unwrap_or(&request.author)).await.into())
+    }
+
+    async fn backup(&self, _: Request<BackupRequest>) -> Reply<BackupFile> {
+        Ok(self.0.backup().await?.into())
+    }
+
+    async fn restore(&self, request: Request<RestoreRequest>) -> Reply<Restored> {
+        let (actor, request) = authored(request, |request| &mut request.author)?;
+        let restored = self.0.restore(request).await?;
+        let Restored { added, cordoned, policy_version, .. } = &restored;
+        let detail = format!("added {added:?}, cordoned {cordoned:?}, policy version {policy_version}");
+        self.0.audit(&actor, "restore", &detail).await;
+        Ok(restored.into())
+    }
+
     async fn status(&self, _: Request<StatusRequest>) -> Reply<StatusReply> {
         Ok(self.0.status().into())
     }

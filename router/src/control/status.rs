@@ -57,7 +57,7 @@ impl Router {
         found.ok_or_else(|| OperatorError::NoSuchSubcluster(format!("{name:.100}")))
     }
 
-    fn subcluster(&self, id: &SubclusterId) -> Result<Subcluster> {
+    pub(super) fn subcluster(&self, id: &SubclusterId) -> Result<Subcluster> {
         let federation = self.federation();
         let upstream = federation.find(id.as_str()).ok_or_else(|| OperatorError::NoSuchSubcluster(id.to_string()))?;
         Ok(describe(&federation, upstream))
@@ -88,7 +88,7 @@ fn describe(federation: &Federation, upstream: &Upstream) -> Subcluster {
     }
 }
 
-fn agent_problem(report: Option<&Report>) -> Option<String> {
+pub(super) fn agent_problem(report: Option<&Report>) -> Option<String> {
     let Some(report) = report else { return Some("its agent has not reported yet".to_owned()) };
     match (&report.health, now_ms() - report.polled_ms) {
         (_, silence @ AGENT_SILENCE_MS..) => Some(format!("its agent has been silent for {} s", silence / 1000)),

@@ -3,6 +3,7 @@
 mod embedded;
 mod faulty;
 mod redis;
+mod server;
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::Result;
 pub(crate) use embedded::Embedded;
 pub use faulty::Faulty;
 pub(crate) use redis::Redis;
+pub use server::ServerInfo;
 
 /// How many hints a listener may fall behind before it is told of a gap.
 const HINT_BACKLOG: usize = 1_024;
@@ -81,6 +83,11 @@ pub trait Backend: Send + Sync + 'static {
     /// The history now served. It changes whenever acknowledged writes may have been lost, and is `None` where
     /// they never are.
     async fn lineage(&self) -> Result<Option<Lineage>>;
+
+    /// `None` where the data is in this process.
+    async fn server_info(&self) -> Result<Option<ServerInfo>> {
+        Ok(None)
+    }
 
     fn hints(&self) -> broadcast::Receiver<Hint>;
 }

@@ -56,7 +56,9 @@ pub async fn start_with(
     store: Store,
     stop: CancellationToken,
 ) -> Result<Handle, StoreError> {
-    store.register(&config.id, &config.rms).await?;
+    if !store.register(&config.id, &config.rms).await? {
+        tracing::warn!(subcluster = %config.id, "an operator has removed it; `plait subcluster add` brings it back");
+    }
     let agent = Agent { rm: Rm::new(&config.rms, keyring), config, store };
     Ok(Handle(tokio::spawn(async move {
         let jobs = async {

@@ -1,5 +1,6 @@
 //! The long tests, which only `tests/run-outside --full` runs.
 
+mod doctor;
 mod fleet;
 mod generator;
 mod lab;

@@ -32,6 +32,17 @@ pub(crate) fn id(name: &str) -> SubclusterId {
     name.parse().unwrap()
 }
 
+/// A `yarn-site.xml` for this ResourceManager, with more settings.
+pub(crate) fn site_of(rm: &RmAddress, more: &[(&str, &str)]) -> String {
+    use plait_proto::site::{Property, render};
+    let web = rm.web.trim_start_matches("http://");
+    let ports = [("", &*rm.client), ("scheduler.", &rm.scheduler), ("admin.", &rm.admin), ("webapp.", web)];
+    let addresses = ports.map(|(port, address)| Property::new(format!("yarn.resourcemanager.{port}address"), address));
+    render(
+        &addresses.into_iter().chain(more.iter().map(|(key, value)| Property::new(*key, *value))).collect::<Vec<_>>(),
+    )
+}
+
 /// No other test binds it, so none can take over the port of a Router that was stopped.
 fn unshared_ip() -> Ipv4Addr {
     static NEXT: AtomicU16 = AtomicU16::new(1);

@@ -1,7 +1,10 @@
 //! What operators do: the `plait` commands, the control API behind them, and the admin port.
 
 mod admin;
+mod backup;
+mod doctor;
 mod generated;
+mod membership;
 mod policy;
 mod routeradmin;
 mod status;
@@ -31,6 +34,12 @@ impl Cli {
 
     /// Its standard output if it succeeds, and else its standard error.
     async fn run(&self, words: &[&str], input: &str) -> Result<String, String> {
+        let (code, stdout, stderr) = self.output(words, input).await;
+        if code == 0 { Ok(stdout) } else { Err(stderr) }
+    }
+
+    /// Its exit code, standard output and standard error.
+    async fn output(&self, words: &[&str], input: &str) -> (i32, String, String) {
         let mut command = Command::new(env!("CARGO_BIN_EXE_plait"));
         command.args(words).env_clear().env("PLAIT_CONFIG", "/dev/null");
         command.env("PLAIT_ROUTER", &self.routers).env("PLAIT_OPERATOR_SECRET", self.secret);
@@ -39,7 +48,7 @@ impl Cli {
         child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
         let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await.unwrap().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+        (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
     }
 
     async fn ok(&self, words: &[&str]) -> String {

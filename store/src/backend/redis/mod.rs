@@ -12,11 +12,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use redis::{RedisError, RedisResult, Script};
+use redis::{InfoDict, RedisError, RedisResult, Script};
 use tokio::sync::{broadcast, watch};
 use tokio::time::timeout;
 
-use super::{Backend, Batch, HINT_BACKLOG, Hint, Lineage, Scan, Table};
+use super::{Backend, Batch, HINT_BACKLOG, Hint, Lineage, Scan, ServerInfo, Table};
 use crate::{Result, StoreError};
 use locator::Locator;
 use session::{Replication, Session, State};
@@ -123,6 +123,11 @@ impl Backend for Redis {
     async fn lineage(&self) -> Result<Option<Lineage>> {
         let replication = self.run(|session| async move { Replication::of(&mut session.reads()).await }).await?;
         Ok(Some(Lineage { id: replication.id, overlap: OVERLAP }))
+    }
+
+    async fn server_info(&self) -> Result<Option<ServerInfo>> {
+        let info = self.run(|session| async move { redis::cmd("INFO").query_async(&mut session.reads()).await });
+        info.await.map(|info: InfoDict| Some(info.into()))
     }
 
     fn hints(&self) -> broadcast::Receiver<Hint> {
