@@ -19,6 +19,8 @@ use super::{Action, Notice, Session, Time};
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// Until its first allowance comes, a job under a limit gets nothing.
 const FIRST_REPORTS_EVERY: Duration = Duration::from_millis(250);
+/// How long after a recall the job asks nothing of that sub-cluster. Its RM might hand the freed room straight back.
+const STAND_ASIDE: Duration = Duration::from_secs(10);
 /// How many sizes of ask are remembered with the size that RMs made of them.
 const MAX_SIZES: usize = 64;
 const RECALLED: &str = "Container preempted by Plait, because another queue needs its guarantee back";
@@ -45,6 +47,8 @@ pub(super) struct Meter {
     /// When the AM was first asked for each.
     recalled: BTreeMap<ContainerId, Time>,
     released: BTreeSet<ContainerId>,
+    /// When each sub-cluster was last named in a recall.
+    recalled_in: BTreeMap<SubclusterId, Time>,
     /// An RM rounds an ask up. These are the sizes asked for, each with the largest granted for it.
     sizes: Vec<(Resources, Resources)>,
 }
@@ -56,6 +60,10 @@ impl Meter {
 
     pub(super) fn recalled(&self) -> impl Iterator<Item = ContainerId> {
         self.recalled.keys().copied()
+    }
+
+    pub(super) fn stands_aside(&self, subcluster: &SubclusterId, now: Time) -> bool {
+        self.recalled_in.get(subcluster).is_some_and(|at| now < *at + STAND_ASIDE)
     }
 
     fn granted_size(&self, asked: &Resources) -> Option<&Resources> {
@@ -104,6 +112,7 @@ impl Session {
         let is_waiting = meter.renewed_at.is_none() && meter.lapses_at != Time::MAX && !meter.terms.limit.is_empty();
         meter.report_at = Some(self.now + if is_waiting { FIRST_REPORTS_EVERY } else { REPORT_EVERY });
         let keep = meter.allowance.keep.clone();
+        meter.recalled_in.extend(keep.keys().map(|id| (id.clone(), self.now)));
         self.choose_recalled(&keep);
     }
 

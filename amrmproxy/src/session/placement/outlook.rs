@@ -11,6 +11,8 @@ pub(super) struct Outlook<'a> {
     pub info: &'a Subcluster,
     /// The policy allows new asks there, and its RM is not known to be away.
     pub usable: bool,
+    /// The job is making room there for a queue with a guarantee.
+    pub yielded: bool,
     /// Asking there opens no further secondary.
     pub touched: bool,
     /// What is free for this job, less the asks that are already there.
@@ -37,9 +39,11 @@ impl Session {
             _ => surveyed.cloned(),
         };
         let allowed = site.listed && site.info.weight > 0.0 && (index == HOME || self.may_span());
+        let yielded = self.meter.as_ref().is_some_and(|meter| meter.stands_aside(&site.info.id, self.now));
         Outlook {
+            yielded,
             info: &site.info,
-            usable: allowed && link.map_or(site.info.available, |link| link.is_answering(self.now)),
+            usable: allowed && !yielded && link.map_or(site.info.available, |link| link.is_answering(self.now)),
             touched: site.is_touched(),
             room,
             surveyed,

@@ -104,7 +104,7 @@ impl<'a> Round<'a> {
         };
         let mut caps: Vec<_> = self.sites.iter().enumerate().map(cap).collect();
         // What nobody else can take waits at home, as it would without a federation.
-        if caps.iter().all(|cap| *cap == 0) && !refuses(HOME) {
+        if caps.iter().all(|cap| *cap == 0) && !refuses(HOME) && !self.sites[HOME].yielded {
             caps[HOME] = wanted;
         }
         caps
