@@ -229,3 +229,18 @@ async fn a_master_sees_unique_ids_from_rms_with_one_epoch() {
 
     assert_eq!((site.spread(master.application()), master.completed.len()), (vec![9, 10, 10], 0));
 }
+
+#[tokio::test]
+async fn the_containers_of_a_dead_sub_cluster_are_reported_lost_as_soon_as_it_is_removed() {
+    let site = Site::of(&[("a", 2), ("b", 20), ("c", 10)]).await;
+    let mut master = site.job().await;
+    master.get(5).await;
+
+    site.rm("b").stop().await;
+    site.federation.store.remove_member(&id("b")).await.unwrap();
+
+    master.until("the losses", |master| master.completed.len() == 4).await;
+    assert!(master.completed.iter().all(|status| status.exit_status == -100));
+    master.get(4).await;
+    assert_eq!(master.in_subcluster("c").len(), 4);
+}

@@ -214,3 +214,24 @@ async fn a_master_gets_just_its_asks_through_a_failover_and_its_home_nodes_resta
     master.get(7).await;
     estate.settle(&mut master).await;
 }
+
+#[tokio::test]
+async fn opportunistic_asks_are_granted_as_such_in_both_clusters_and_no_more_than_asked() {
+    let lab = super::two_clusters("opportunistic")
+        .set("yarn.resourcemanager.opportunistic-container-allocation.enabled", true)
+        .set("yarn.nodemanager.opportunistic-containers-max-queue-length", 20);
+    let estate = estate(lab).await;
+    estate.up.apply_policy(&format!("{}span = \"weighted\"", home_in("sc1"))).await;
+    let mut master = estate.job(|_| {}).await;
+    let kind =
+        ExecutionTypeRequest { execution_type: ExecutionType::Opportunistic.into(), enforce_execution_type: true };
+
+    master.send(asking([ResourceRequest { execution_type_request: Some(kind), ..ask("*", 12) }])).await;
+    master.until_running(12).await;
+
+    assert!(master.running.values().all(|container| container.execution_type() == ExecutionType::Opportunistic));
+    assert!(["sc1", "sc2"].iter().all(|cluster| !estate.held_in(&master, cluster).is_empty()));
+    let replies = master.replies.len();
+    master.until("twenty more heartbeats", |master| master.replies.len() > replies + 20).await;
+    assert_eq!(master.running.len(), 12);
+}
