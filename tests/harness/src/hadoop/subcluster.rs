@@ -135,6 +135,7 @@ impl Cluster {
             .set("hadoop.tmp.dir", sandbox.folder(&name).display())
             .set("yarn.nodemanager.hostname", ip)
             .set("yarn.nodemanager.address", format!("{ip}:8041"))
+            .set("yarn.nodemanager.webapp.https.address", format!("{ip}:8044"))
             .set("yarn.nodemanager.amrmproxy.address", format!("{ip}:8049"))
             .set("yarn.nodemanager.local-dirs", local_dir.display())
             .set("yarn.nodemanager.log-dirs", log_dir.display())
