@@ -162,6 +162,8 @@ impl RedisServer {
         let (name, password) = (format!("redis-{ip}"), Redis::PASSWORD);
         let mut config =
             format!("bind {ip}\nport {port}\ndir {}\nrequirepass {password}\n", sandbox.folder(&name).display());
+        // Redis would write its title over its environment, where the reaper looks for the sandbox's mark.
+        config += "set-proc-title no\n";
         if port == PORT {
             config +=
                 &format!("masterauth {password}\nreplica-announce-ip {ip}\nsave \"\"\nrepl-diskless-sync-delay 0\n");
