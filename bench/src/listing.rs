@@ -4,13 +4,12 @@ use std::env;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
+use plait_bench::{figures::spread, usage::resident_megabytes};
 use plait_harness::{Plait, Redis, Sandbox, http};
 use plait_policy::{Candidate, Job, Merit, Placement};
 use plait_proto::yarn::ApplicationId;
 use plait_store::{AppRecord, Ended, Outcome, Store, now_ms};
 use tokio::task::JoinSet;
-
-use crate::{report::spread, usage::resident_megabytes};
 
 pub(crate) const NAME: &str = "listing applications";
 const SUBCLUSTERS: [&str; 3] = ["sc1", "sc2", "sc3"];

@@ -9,7 +9,6 @@ mod load;
 mod method;
 mod report;
 mod stage;
-mod usage;
 mod workloads;
 
 use anyhow::ensure;

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use plait_bench::usage::{cpu_seconds, resident_megabytes};
+
 use crate::{
     load::Load,
     stage::{Side, Stage},
-    usage::{cpu_seconds, resident_megabytes},
     workloads::Workload,
 };
 

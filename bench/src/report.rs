@@ -1,5 +1,7 @@
 //! The figures as Markdown. Ratios are taken within a round, where both sides met the same machine.
 
+use plait_bench::figures::spread;
+
 use crate::{
     method::{Method, Sample},
     stage::{PLAIT, Side},
@@ -40,22 +42,4 @@ pub(crate) fn table(sides: &[Side], rounds: &[Vec<Sample>]) -> String {
         }
     }
     text
-}
-
-pub(crate) fn spread(mut values: Vec<f64>, decimals: usize) -> String {
-    values.sort_by(f64::total_cmp);
-    let last = values.len() - 1;
-    let median = values[last / 2].midpoint(values[last.div_ceil(2)]);
-    format!("{median:.decimals$} ({:.decimals$} to {:.decimals$})", values[0], values[last])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::spread;
-
-    #[test]
-    fn a_spread_is_the_median_with_the_extremes() {
-        assert_eq!(spread(vec![9.0, 1.0, 2.0], 1), "2.0 (1.0 to 9.0)");
-        assert_eq!(spread(vec![4.0, 1.0, 2.0, 9.0], 0), "3 (1 to 9)");
-    }
 }

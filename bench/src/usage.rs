@@ -6,13 +6,13 @@ use anyhow::Context;
 use rustix::param::{clock_ticks_per_second, page_size};
 
 /// User and system time together, over all threads.
-pub(crate) fn cpu_seconds(pids: &[u32]) -> anyhow::Result<f64> {
+pub fn cpu_seconds(pids: &[u32]) -> anyhow::Result<f64> {
     const USER_TICKS: usize = 14;
     const SYSTEM_TICKS: usize = 15;
     Ok(total(pids, &[USER_TICKS, SYSTEM_TICKS])? / clock_ticks_per_second() as f64)
 }
 
-pub(crate) fn resident_megabytes(pids: &[u32]) -> anyhow::Result<f64> {
+pub fn resident_megabytes(pids: &[u32]) -> anyhow::Result<f64> {
     const RESIDENT_PAGES: usize = 24;
     Ok(total(pids, &[RESIDENT_PAGES])? * page_size() as f64 / 1e6)
 }
