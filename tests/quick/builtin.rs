@@ -160,7 +160,7 @@ async fn a_container_that_floods_its_log_is_killed() {
 async fn a_container_sees_none_of_plaits_own_environment() {
     let lone = Lone::start(|dir| Config::real("sc1", dir)).await;
     let diagnostics = lone.failure_of(lone.submit("env >&2; exit 1").await).await;
-    assert!(std::env::var_os("CARGO_PKG_NAME").is_some());
+    assert!(std::env::var_os("CARGO_PKG_NAME").is_some(), "this test needs the variables that `cargo test` sets");
     assert!(diagnostics.contains("USER=ann") && !diagnostics.contains("CARGO_"), "{diagnostics}");
 }
 

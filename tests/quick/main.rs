@@ -1,5 +1,6 @@
 //! Plait end to end with nothing but Rust: its services in front of built-in and scripted sub-clusters.
 
+mod amrmproxy;
 mod apps;
 mod builtin;
 mod federation;
@@ -10,5 +11,4 @@ mod router;
 mod run;
 mod security;
 mod simulate;
-mod spanning;
 mod up;

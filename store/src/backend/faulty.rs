@@ -1,5 +1,6 @@
 //! A back end in memory that fails on demand, as Redis can, for tests of whatever uses a store.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -8,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::{Mutex, MutexGuard, broadcast};
 
-use super::{Backend, Batch, Embedded, HINT_BACKLOG, Hint, Lineage, Scan, Table};
+use super::{Backend, Batch, HINT_BACKLOG, Hint, Lineage, Scan, Table};
 use crate::{Result, StoreError};
 
 /// Give it to [`crate::Store::on`], once for each process that the test stands in for.
@@ -19,15 +20,34 @@ pub struct Faulty {
     hints: broadcast::Sender<Hint>,
 }
 
+#[derive(Default)]
 struct History {
     failovers: u64,
     commits: Vec<Batch>,
-    data: Embedded,
+    /// By table and key.
+    data: BTreeMap<(&'static str, String), Bytes>,
+}
+
+impl History {
+    fn get(&self, table: Table, key: &str) -> Option<&Bytes> {
+        self.data.get(&(table.0, key.to_owned()))
+    }
+
+    fn apply(&mut self, batch: Batch) {
+        for cell in &batch.writes {
+            let place = (cell.table.0, cell.key.clone());
+            match &cell.value {
+                Some(value) => self.data.insert(place, value.clone()),
+                None => self.data.remove(&place),
+            };
+        }
+        self.commits.push(batch);
+    }
 }
 
 impl Faulty {
     pub fn new() -> Arc<Self> {
-        let history = Mutex::new(History { failovers: 0, commits: Vec::new(), data: Embedded::in_memory() });
+        let history = Mutex::default();
         let hints = broadcast::Sender::new(HINT_BACKLOG);
         Arc::new(Self { history, down: AtomicBool::new(false), app_reads: AtomicU64::new(0), hints })
     }
@@ -50,15 +70,16 @@ impl Faulty {
     pub async fn fail_over_to(&self, commits: usize) {
         let mut history = self.history.lock().await;
         history.failovers += 1;
-        history.commits.truncate(commits);
-        history.data = Embedded::in_memory();
-        for batch in &history.commits {
-            history.data.commit(batch.clone()).await.expect("memory does not fail");
+        history.data.clear();
+        for batch in std::mem::take(&mut history.commits).into_iter().take(commits) {
+            history.apply(batch);
         }
         let _ = self.hints.send(Hint::Gap);
     }
 
     async fn reach(&self) -> Result<MutexGuard<'_, History>> {
+        // Other tasks run during a round trip, which is what lets them race.
+        tokio::task::yield_now().await;
         if self.down.load(SeqCst) {
             return Err(StoreError::unavailable(self.name(), "it was switched off"));
         }
@@ -74,23 +95,28 @@ impl Backend for Faulty {
 
     async fn get(&self, table: Table, keys: &[String]) -> Result<Vec<Option<Bytes>>> {
         self.app_reads.fetch_add(u64::from(table == crate::apps::APPS), SeqCst);
-        self.reach().await?.data.get(table, keys).await
+        let history = self.reach().await?;
+        Ok(keys.iter().map(|key| history.get(table, key).cloned()).collect())
     }
 
     async fn scan(&self, scan: Scan) -> Result<Vec<(String, Bytes)>> {
-        self.reach().await?.data.scan(scan).await
+        let (history, before) = (self.reach().await?, (scan.table.0, scan.before));
+        let downwards = history.data.range(..before).rev();
+        let within = downwards.take_while(|((table, key), _)| *table == scan.table.0 && *key >= scan.from);
+        Ok(within.take(scan.limit).map(|((_, key), value)| (key.clone(), value.clone())).collect())
     }
 
     async fn commit(&self, batch: Batch) -> Result<bool> {
         let mut history = self.reach().await?;
         let same_lineage = batch.lineage.as_ref().is_none_or(|id| *id == history.failovers.to_string());
-        if !same_lineage || !history.data.commit(batch.clone()).await? {
+        let as_expected = batch.expected.iter().all(|cell| history.get(cell.table, &cell.key) == cell.value.as_ref());
+        if !same_lineage || !as_expected {
             return Ok(false);
         }
         for hint in &batch.hints {
             let _ = self.hints.send(Hint::Published(hint.clone()));
         }
-        history.commits.push(batch);
+        history.apply(batch);
         Ok(true)
     }
 

@@ -4,7 +4,7 @@
 //! A [`Lab`] runs stock Hadoop in one, and its [`Client`] runs Hadoop's own commands and jobs.
 //! [`Plait`] runs the `plait` binary in front of it.
 //! [`Redis`] is a real server, Sentinel or Cluster, and [`Kdc`] a real Kerberos realm.
-//! [`Browser`] is real Chromium.
+//! [`Browser`] is real Chromium. [`Master`] is an application master that a test steers.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
 
 mod browser;
@@ -12,6 +12,7 @@ mod certificates;
 mod hadoop;
 pub mod http;
 mod kerberos;
+mod master;
 mod plait;
 mod process;
 mod redis;
@@ -25,6 +26,7 @@ pub use hadoop::{
     Client, Cluster, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,
 };
 pub use kerberos::{Curl, Fetched, Kdc};
+pub use master::{Master, asking};
 pub use plait::{Plait, Router};
 pub use process::{Daemon, Output, Run};
 pub use redis::{Redis, RedisServer};

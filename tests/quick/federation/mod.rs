@@ -21,6 +21,7 @@ use plait_store::Store;
 use plait_store::backend::Faulty;
 use plait_subcluster::{agent, builtin};
 pub(crate) use proxies::Proxy;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub(crate) use scripted::ScriptedRm;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -138,6 +139,9 @@ impl Builder {
 impl Federation {
     /// One Router, and no sub-cluster yet.
     pub(crate) fn builder() -> Builder {
+        // Many federations share this process, and the usual soft limit is 1,024 descriptors.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
         let dir = TempDir::new().unwrap();
         Builder { dir, builtin: Vec::new(), others: Vec::new(), routers: 1, limits: Limits::default() }
     }

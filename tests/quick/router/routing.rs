@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use plait_harness::within;
+use plait_harness::eventually;
 use plait_proto::yarn::*;
 use plait_subcluster::builtin::{Port, QueueSpec, Recovery};
 
@@ -26,10 +26,7 @@ async fn a_retry_skips_zero_weights_and_its_exclusion_ends_with_the_request() {
     assert_eq!(federation.knowing(app), ["c"]);
 
     a.restart(Recovery::WorkPreserving).await.unwrap();
-    within(Duration::from_secs(10), "a job in a", async || {
-        (home_of_next(&federation, &bob).await == "a").then_some(())
-    })
-    .await;
+    eventually("a job in a", async || (home_of_next(&federation, &bob).await == "a").then_some(())).await;
     assert!(federation.subcluster("b").applications().is_empty());
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plait_harness::{Cluster, Lab, Scheduler, eventually, within};
+use plait_harness::{Cluster, Lab, Scheduler, asking, eventually, within};
 use plait_ipc::{
     class,
     token::{AM_RM_KIND, Credentials},
@@ -11,10 +11,7 @@ use plait_job::Client;
 use plait_proto::yarn::*;
 use serde_json::json;
 
-use super::{
-    SLOT_MB, estate,
-    master::{Master, ask, asking},
-};
+use super::{Master, SLOT_MB, estate};
 use crate::estate::{Estate, home_in};
 
 async fn shared() -> plait_harness::Lease<'static, Estate> {
@@ -31,7 +28,7 @@ impl Estate {
             application_id,
             application_name: "steered".into(),
             am_container_spec: ContainerLaunchContext { command: vec!["sleep 600".into()], ..Default::default() },
-            resource: Some(ask("*", 1).capability),
+            resource: Some(Master::ask("*", 1).capability),
             ..Default::default()
         };
         adjust(&mut context);
@@ -145,7 +142,7 @@ async fn a_masters_mistake_comes_back_with_its_class_and_an_update_reaches_the_r
     let estate = shared().await;
     estate.up.apply_policy(&home_in("sc1").replace("sc1 = 1, sc2 = 1", "sc1 = 1")).await;
     let mut master = estate.job(|_| {}).await;
-    let mut huge = ask("*", 1);
+    let mut huge = Master::ask("*", 1);
     huge.capability.memory = 1 << 20;
 
     let mut refusal = master.try_send(asking([huge])).await.err();

@@ -4,9 +4,6 @@ mod asks;
 mod crashes;
 mod held_job;
 mod logs;
-#[path = "../../../quick/spanning/master.rs"]
-#[allow(dead_code, reason = "the quick suite uses the rest")]
-mod master;
 
 use std::{fs, path::PathBuf};
 
@@ -18,6 +15,8 @@ use crate::estate::{Estate, home_in};
 
 /// Four containers fill a cluster.
 const SLOT_MB: i64 = 512;
+
+type Master = plait_harness::Master<SLOT_MB>;
 
 fn two_clusters(name: &str) -> LabBuilder {
     Lab::builder(name).cluster(Cluster::new("sc1", Scheduler::Capacity)).cluster(Cluster::new("sc2", Scheduler::Fair))

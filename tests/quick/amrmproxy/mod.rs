@@ -1,23 +1,29 @@
 //! Jobs that span built-in sub-clusters through a real proxy and Router. Every job is at home in `a`.
+//!
+//! Tests start in the order of their names. These wait on the longest timers, so it pays that they come first.
 
 mod access;
 mod ending;
-mod master;
 mod placing;
 mod quota;
 mod recovery;
 mod secrets;
 mod staying;
 
-use master::Master;
-use plait_harness::eventually;
-use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, YarnApplicationState};
+use plait_harness::{asking, eventually};
+use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, ResourceRequest, YarnApplicationState};
 use plait_subcluster::builtin::{self, NodeSpec, Size};
 
 use crate::federation::{Builder, Federation, Proxy, context};
 
 /// The size of every container, the masters' too.
 const SLOT_MB: i64 = 128;
+
+type Master = plait_harness::Master<SLOT_MB>;
+
+fn ask(place: &str, count: i32) -> ResourceRequest {
+    Master::ask(place, count)
+}
 
 struct Site {
     federation: Federation,

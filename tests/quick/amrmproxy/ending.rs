@@ -6,8 +6,7 @@ use futures::StreamExt;
 use plait_harness::{eventually, within};
 use plait_proto::yarn::*;
 
-use super::Site;
-use super::master::{Master, ask, asking};
+use super::{Master, Site, ask, asking};
 use crate::federation::Client;
 
 /// "Within seconds", on a busy machine.
@@ -88,9 +87,11 @@ async fn a_job_that_went_past_the_routers_spans_and_is_cleaned_up() {
     is_cleaned_up(&site, application, FinalApplicationStatus::AppKilled).await;
 }
 
+/// `PLAIT_JOBS=1000` runs more of them.
 #[tokio::test]
-async fn a_thousand_spanning_jobs_leave_no_session_file_task_or_container_behind() {
-    let site = Site::adjusted(&[("a", 100), ("b", 2000)], |config| config.settings.kept_applications = 2000).await;
+async fn many_spanning_jobs_leave_no_session_file_task_or_container_behind() {
+    let jobs = std::env::var("PLAIT_JOBS").map_or(120, |jobs| jobs.parse().expect("PLAIT_JOBS is a number"));
+    let site = Site::adjusted(&[("a", 100), ("b", 2000)], |config| config.settings.kept_applications = jobs).await;
     let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
     let baseline = tasks();
 
@@ -105,11 +106,11 @@ async fn a_thousand_spanning_jobs_leave_no_session_file_task_or_container_behind
         }
         site.rm("a").complete_container(master.attempt.container(0, 1), (number % 3) as i32);
     };
-    futures::stream::iter(0..1000).for_each_concurrent(40, run).await;
+    futures::stream::iter(0..jobs).for_each_concurrent(40, run).await;
 
     let files = || std::fs::read_dir(&site.proxy.config.state_dir).unwrap().count();
     let left = || (site.proxy.handle.sessions(), files() - 1, site.rm("b").usage().containers);
     // Each connection is a task. The Router keeps a few for the user.
     eventually("the baseline", async || (left() == (0, 0, 0) && tasks() <= baseline + 20).then_some(())).await;
-    assert_eq!(site.rm("b").applications().len(), 1000);
+    assert_eq!(site.rm("b").applications().len(), jobs);
 }

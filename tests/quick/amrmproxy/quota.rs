@@ -5,7 +5,6 @@ use plait_proto::exit_status::PREEMPTED;
 use plait_proto::yarn::{AllocateRequest, ContainerId, FinalApplicationStatus, Priority, Resource, ResourceRequest};
 use tokio::time::Instant;
 
-use super::master::{ask, asking};
 use super::*;
 
 /// Ten containers.

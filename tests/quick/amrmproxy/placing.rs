@@ -7,8 +7,7 @@ use plait_ipc::class;
 use plait_proto::yarn::*;
 use plait_subcluster::builtin::{Port, QueueSpec};
 
-use super::master::{Master, ask, asking};
-use super::{SLOT_MB, Site};
+use super::{Master, SLOT_MB, Site, ask, asking};
 use crate::federation::id;
 
 fn strict(place: &str, count: i32) -> ResourceRequest {

@@ -1,7 +1,6 @@
 //! Jobs that the policy keeps at home.
 
-use super::Site;
-use super::master::{Master, ask, asking};
+use super::{Master, Site, ask, asking};
 
 #[tokio::test]
 async fn jobs_that_are_split_by_weight_each_stay_in_one_sub_cluster_though_it_is_full() {

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 
-use plait_harness::{PATIENCE, eventually};
 use plait_ipc::CallError;
 use plait_job::Scheduler;
 use plait_proto::yarn::*;
 
-use super::SLOT_MB;
+use crate::{PATIENCE, eventually};
 
-pub(super) struct Master {
+/// Each container that it asks for has `SLOT_MB` of memory and one core.
+pub struct Master<const SLOT_MB: i64> {
     pub attempt: ApplicationAttemptId,
     pub scheduler: Scheduler,
     /// The newest that it has been given.
@@ -23,22 +23,22 @@ pub(super) struct Master {
     nodes_with_tokens: BTreeSet<NodeId>,
 }
 
-pub(super) fn ask(place: &str, count: i32) -> ResourceRequest {
-    ResourceRequest {
-        priority: Priority { priority: 1 },
-        resource_name: place.to_owned(),
-        capability: Resource { memory: SLOT_MB, virtual_cores: 1, ..Resource::default() },
-        num_containers: count,
-        ..ResourceRequest::default()
-    }
-}
-
-pub(super) fn asking(asks: impl IntoIterator<Item = ResourceRequest>) -> AllocateRequest {
+pub fn asking(asks: impl IntoIterator<Item = ResourceRequest>) -> AllocateRequest {
     AllocateRequest { ask: asks.into_iter().collect(), ..AllocateRequest::default() }
 }
 
-impl Master {
-    pub(super) async fn register(attempt: ApplicationAttemptId, token: Token, address: SocketAddr) -> Self {
+impl<const SLOT_MB: i64> Master<SLOT_MB> {
+    pub fn ask(place: &str, count: i32) -> ResourceRequest {
+        ResourceRequest {
+            priority: Priority { priority: 1 },
+            resource_name: place.to_owned(),
+            capability: Resource { memory: SLOT_MB, virtual_cores: 1, ..Resource::default() },
+            num_containers: count,
+            ..ResourceRequest::default()
+        }
+    }
+
+    pub async fn register(attempt: ApplicationAttemptId, token: Token, address: SocketAddr) -> Self {
         let mut scheduler = Scheduler::new([address], token.clone()).with_patience(PATIENCE);
         let welcome = scheduler.register(RegisterApplicationMasterRequest::default()).await.unwrap();
         let inherited = welcome.containers_from_previous_attempts.iter().map(|it| (it.id, it.clone()));
@@ -48,11 +48,11 @@ impl Master {
         Self { attempt, scheduler, token, welcome, running, completed, replies, seen, nodes_with_tokens }
     }
 
-    pub(super) fn application(&self) -> ApplicationId {
+    pub fn application(&self) -> ApplicationId {
         self.attempt.application_id
     }
 
-    pub(super) async fn try_send(&mut self, request: AllocateRequest) -> Result<(), CallError> {
+    pub async fn try_send(&mut self, request: AllocateRequest) -> Result<(), CallError> {
         let reply = self.scheduler.allocate(request).await?;
         assert!(reply.limit.is_some() && reply.application_priority.is_some());
         self.nodes_with_tokens.extend(reply.nm_tokens.iter().map(|token| token.node_id.clone()));
@@ -71,12 +71,12 @@ impl Master {
         Ok(())
     }
 
-    pub(super) async fn send(&mut self, request: AllocateRequest) {
+    pub async fn send(&mut self, request: AllocateRequest) {
         self.try_send(request).await.unwrap();
     }
 
     /// Sends empty heartbeats until the condition holds.
-    pub(super) async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+    pub async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
         let step = async || {
             self.send(AllocateRequest::default()).await;
             holds(self).then_some(())
@@ -84,30 +84,30 @@ impl Master {
         eventually(what, step).await;
     }
 
-    pub(super) async fn until_running(&mut self, count: usize) {
+    pub async fn until_running(&mut self, count: usize) {
         self.until("containers", |master| master.running.len() >= count).await;
         assert_eq!(self.running.len(), count);
     }
 
     /// Asks once for more containers anywhere, and waits for them.
-    pub(super) async fn get(&mut self, count: usize) {
+    pub async fn get(&mut self, count: usize) {
         let total = self.running.len() + count;
-        self.send(asking([ask("*", count as i32)])).await;
+        self.send(asking([Self::ask("*", count as i32)])).await;
         self.until_running(total).await;
     }
 
-    pub(super) async fn release(&mut self, release: Vec<ContainerId>) {
+    pub async fn release(&mut self, release: Vec<ContainerId>) {
         self.send(AllocateRequest { release: release.clone(), ..AllocateRequest::default() }).await;
         self.until("completions", |master| !release.iter().any(|id| master.running.contains_key(id))).await;
     }
 
-    /// Its containers on the nodes of one sub-cluster.
-    pub(super) fn in_subcluster(&self, name: &str) -> Vec<ContainerId> {
+    /// Its containers on the nodes of one built-in sub-cluster.
+    pub fn in_subcluster(&self, name: &str) -> Vec<ContainerId> {
         let there = self.running.values().filter(|container| container.node_id.host.ends_with(&format!(".{name}")));
         there.map(|container| container.id).collect()
     }
 
-    pub(super) async fn finish(&mut self, status: FinalApplicationStatus) {
+    pub async fn finish(&mut self, status: FinalApplicationStatus) {
         let request = FinishApplicationMasterRequest { final_application_status: status.into(), ..Default::default() };
         self.scheduler.finish(request).await.unwrap();
     }

@@ -8,8 +8,7 @@ use plait_job::Scheduler;
 use plait_proto::yarn::*;
 use plait_subcluster::builtin::{Port, Recovery};
 
-use super::Site;
-use super::master::{Master, ask, asking};
+use super::{Master, Site, ask, asking};
 use crate::federation::id;
 
 /// Ends the master's container, as a crash would.
