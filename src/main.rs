@@ -1,4 +1,7 @@
 //! The `plait` binary: its command line, its settings, and the wiring of the services.
+//!
+//! `roles` starts the services, `operator` calls a Router's control API, and `run`, `simulate`, `import` and `site` are
+//! a command each. It may use every crate of the product, and none uses it.
 
 mod client;
 mod demo;

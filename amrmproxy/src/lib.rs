@@ -3,6 +3,8 @@
 //! All decisions are in [`session`], a state machine with no I/O and no clock. The rest is its shell: `service` lets
 //! AMs in by the tokens in `token_files`, `driver` runs one session against the RMs and the `routers`, and `records`
 //! keeps sessions over a restart.
+//!
+//! It uses `plait-policy`, `plait-ipc` and `plait-proto`. It uses no other service, and never the store.
 
 mod driver;
 mod metrics;

@@ -1,4 +1,4 @@
-//! Line and bar charts as inline SVG, for pages that load no script. It knows nothing of federation.
+//! Line and bar charts as inline SVG, for pages that load no script. It uses no other crate of the workspace.
 //!
 //! A chart takes its text colour from the page, and scales to the width that it is given. Put [`STYLE`] in the page once.
 

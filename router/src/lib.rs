@@ -4,6 +4,8 @@
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
 //! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
 //! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API and the console. `security` says who may call.
+//!
+//! It uses `plait-chart`, `plait-store`, `plait-policy`, `plait-ipc` and `plait-proto`, and no other service.
 
 mod admin;
 mod client;

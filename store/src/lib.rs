@@ -4,6 +4,8 @@
 //! written once on top of it, as methods of [`Store`]: members and their agents' reports, policy versions, one
 //! record per application, reservations, leases, tokens, audit records and what the generator computes. A [`Watch`]
 //! keeps what requests need in memory, so that they do not read the store.
+//!
+//! It uses `plait-policy` and `plait-proto`.
 
 mod apps;
 mod audit;

@@ -5,6 +5,7 @@ mod apps;
 mod builtin;
 mod federation;
 mod generator;
+mod layers;
 mod operator;
 mod rest;
 mod router;

@@ -6,6 +6,8 @@
 //! [`Redis`] is a real server, Sentinel or Cluster, and [`Kdc`] a real Kerberos realm.
 //! [`Browser`] is real Chromium. [`Master`] is an application master that a test steers.
 //! A failure here is a test's failure, so functions panic, and say where the logs are.
+//!
+//! It uses `plait-job`, `plait-ipc` and `plait-proto`. Only tests and benchmarks use it.
 
 mod browser;
 mod certificates;
