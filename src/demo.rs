@@ -32,7 +32,7 @@ pub(crate) async fn run() -> anyhow::Result<ExitCode> {
 }
 
 async fn show(folder: &Path, services: &mut Services, interrupt: &CancellationToken) -> anyhow::Result<Summary> {
-    let client = up::Args::for_demo(&folder.join("data"))?.start_federation(services).await?.client;
+    let client = up::Args::for_demo(&folder.join("data"))?.start_federation(services).await?.client();
     output::print("Started a Router, an AMRMProxy and three built-in sub-clusters, each with room for 8 containers.")?;
     output::print(format_args!("Running {TASKS} tasks that wait for each other, so that all must run at once."))?;
 

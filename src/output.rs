@@ -1,6 +1,9 @@
-//! What the commands print.
+//! What the commands print, and how they write files.
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
 
 /// Prints a line or more. A reader that has had enough, such as `head`, is no error.
 pub(crate) fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
@@ -33,6 +36,11 @@ pub(crate) fn plain(text: &str) -> String {
     plain
 }
 
+/// As [`plain`], for a log or a document, whose tabs stay too.
+pub(crate) fn plain_with_tabs(text: &str) -> String {
+    text.split('\t').map(plain).collect::<Vec<_>>().join("\t")
+}
+
 /// Aligned columns with no borders. Each row stays on one line, so that `grep` works.
 pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
@@ -51,4 +59,19 @@ pub(crate) fn causes(error: &anyhow::Error) -> String {
         .skip(1)
         .map(ToString::to_string)
         .fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}
+
+/// Replaces a file in one step, so that a failure or a crash leaves the old one whole. Only its owner can read it.
+pub(crate) fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    draft_beside(path, text)?.persist(path)?;
+    Ok(())
+}
+
+/// A private file that is on disk, and ready to take the place of `path`.
+pub(crate) fn draft_beside(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let path = std::path::absolute(path)?;
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    Ok(draft)
 }

@@ -150,22 +150,12 @@ impl Term {
         let stored = self.watch.current().policy.clone();
         if let Some(stored) = stored.filter(|stored| known.0.as_ref().is_none_or(|known| !Arc::ptr_eq(known, stored))) {
             known.0 = Some(stored.clone());
-            match aside(move || Policy::parse(&stored.text)).await {
+            match plait_proto::aside(move || Policy::parse(&stored.text)).await {
                 Ok(policy) => known.1 = Arc::new(policy),
                 Err(error) => tracing::error!(%error, "keeping the earlier policy"),
             }
         }
         known.1.clone()
-    }
-}
-
-/// Keeps long work off the threads that serve calls, which `plait up` shares with a Router.
-pub(crate) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(done) => done,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        // The runtime is stopping.
-        Err(_) => std::future::pending().await,
     }
 }
 

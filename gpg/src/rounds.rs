@@ -9,7 +9,7 @@ use plait_proto::yarn::ApplicationId;
 use plait_store::{Allowances, Health, Heard, Publication, Report, Standings, StoreError, UsageSheet, View, now_ms};
 use tokio::time::{Instant, sleep};
 
-use crate::lead::{Term, Trouble, aside};
+use crate::lead::{Term, Trouble};
 use crate::metrics::METRICS;
 use crate::{Generator, Picture, Plan, Sighting};
 
@@ -53,7 +53,7 @@ impl Rounds {
             }
         };
         let (now, seen, lost_after) = (self.began.elapsed(), view.clone(), term.config.lost_after);
-        let (generator, plan) = aside(move || {
+        let (generator, plan) = plait_proto::aside(move || {
             let subclusters = &sightings(&seen, lost_after);
             let plan = generator.round(now, &Picture { policy: &policy, subclusters, jobs: &jobs });
             (generator, plan)

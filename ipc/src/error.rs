@@ -7,7 +7,7 @@ pub mod class {
     pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
     pub const RPC_SERVER: &str = "org.apache.hadoop.ipc.RpcServerException";
     pub const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
-    pub const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
+    pub(crate) const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
     pub const SASL: &str = "javax.security.sasl.SaslException";
     pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
     pub const AUTHORIZATION: &str = "org.apache.hadoop.security.authorize.AuthorizationException";

@@ -20,7 +20,8 @@ mod split;
 mod tuning;
 
 pub use document::{
-    Change, HadoopError, HadoopQueuePolicy, MAX_POLICY_BYTES, MAX_QUOTA_RESOURCES, Policy, PolicyError, Renamings,
+    Change, DEFAULT_POLICY, HadoopError, HadoopQueuePolicy, MAX_POLICY_BYTES, MAX_QUOTA_RESOURCES, Policy, PolicyError,
+    Renamings,
 };
 pub use id::{InvalidSubclusterId, SubclusterId};
 pub use job::Job;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{AddAssign, SubAssign};
 
+use plait_proto::control::operator;
 use plait_proto::yarn;
 use serde::{Deserialize, Serialize};
 
@@ -79,6 +80,18 @@ impl From<&yarn::Resource> for Resources {
         // The list repeats memory and cores, and an RM trusts the plain fields over it.
         let named = resource.resource_value_map.iter().fold(Self::default(), |sum, it| sum.with(&it.key, it.value));
         Self { memory_mb: resource.memory, vcores: resource.virtual_cores.into(), ..named }
+    }
+}
+
+impl From<operator::Resources> for Resources {
+    fn from(operator::Resources { memory_mb, vcores, other }: operator::Resources) -> Self {
+        Self { memory_mb, vcores, other }
+    }
+}
+
+impl From<Resources> for operator::Resources {
+    fn from(Resources { memory_mb, vcores, other }: Resources) -> Self {
+        Self { memory_mb, vcores, other }
     }
 }
 

@@ -156,7 +156,7 @@ impl Link {
             let (address, channel) = &self.routers[index];
             match tokio::time::timeout(timeout, call(channel.clone())).await {
                 Ok(Err(status)) if is_transport_failure(&status) => {
-                    failures.push(format!("{address}: {}", root_cause(&status)))
+                    failures.push(format!("{address}: {}", crate::root_cause(&status)))
                 }
                 Err(_) => failures.push(format!("{address}: no answer in {timeout:?}")),
                 Ok(answer) => {
@@ -197,8 +197,4 @@ fn endpoint(address: &str, trust: &Trust) -> Option<Endpoint> {
 /// A status that a Router sent has no source. One made from a broken connection has.
 fn is_transport_failure(status: &Status) -> bool {
     std::error::Error::source(status).is_some()
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -3,6 +3,7 @@
 //! prost drops the fields that it does not know. So code that passes a message on keeps its bytes, decodes only a
 //! view, and edits with [`wire`]. This crate uses no other crate of the workspace.
 
+mod common;
 pub mod control;
 pub mod exit_status;
 mod finding;
@@ -11,6 +12,7 @@ pub mod site;
 pub mod tls;
 pub mod wire;
 
+pub use common::{aside, login_name, root_cause};
 pub use finding::least_skew_ms;
 pub use ids::BadId;
 
@@ -21,6 +23,8 @@ pub mod yarn {
     include!(concat!(env!("OUT_DIR"), "/plait.yarn.numbers.rs"));
 
     impl YarnApplicationState {
+        pub const UNFINISHED: [Self; 5] = [Self::New, Self::NewSaving, Self::Submitted, Self::Accepted, Self::Running];
+
         /// Whether the application has ended, one way or another.
         pub fn is_final(self) -> bool {
             matches!(self, Self::Finished | Self::Failed | Self::Killed)
@@ -80,8 +84,3 @@ macro_rules! opaque_debug {
     )*};
 }
 use opaque_debug;
-
-/// The name of the user that this process runs as.
-pub fn login_name() -> String {
-    whoami::username().unwrap_or_else(|_| "unknown".to_owned())
-}

@@ -2,7 +2,7 @@
 
 use plait_proto::control::operator::{AuditRecord, AuditRequest};
 
-use super::{call, show, time};
+use super::{Api, call, show, time};
 use crate::client::ClientArgs;
 use crate::output::table;
 
@@ -21,7 +21,7 @@ impl Args {
         let (link, mut records) = (self.client.link()?, Vec::<AuditRecord>::new());
         while let limit @ 1.. = self.limit.saturating_sub(records.len() as u32) {
             let request = AuditRequest { before: records.last().map(|record| record.number), limit };
-            let page = call(&link, request, async |router, request| router.audit(request).await).await?.records;
+            let page = call(&link, request, Api::audit).await?.records;
             if page.is_empty() {
                 break;
             }

@@ -1,6 +1,5 @@
 //! `plait backup` and `plait restore`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -10,7 +9,7 @@ use plait_proto::login_name;
 use plait_store::Backup;
 use serde_json::json;
 
-use super::{call, count, show};
+use super::{Api, call, count, show};
 use crate::client::ClientArgs;
 use crate::{input, output};
 
@@ -28,8 +27,7 @@ pub(crate) struct BackupArgs {
 impl BackupArgs {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let Self { file, client } = self;
-        let backup =
-            call(&client.link()?, BackupRequest {}, async |router, request| router.backup(request).await).await?;
+        let backup = call(&client.link()?, BackupRequest {}, Api::backup).await?;
         if file == Path::new("-") {
             return output::print(backup.text.trim_end());
         }
@@ -42,18 +40,12 @@ impl BackupArgs {
     }
 }
 
-/// In one step, so that a failure leaves the earlier backup whole.
 fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
     if let Ok(present) = path.metadata() {
         let is_backup = || input::read(path, MAX_BYTES).is_ok_and(|text| Backup::parse(&text).is_ok());
         ensure!(present.is_file() && (present.len() == 0 || is_backup()), "it exists, and is not a backup");
     }
-    let path = std::path::absolute(path)?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    Ok(output::replace_file(path, text)?)
 }
 
 #[derive(clap::Args)]
@@ -74,8 +66,7 @@ impl RestoreArgs {
         let text = input::read(&self.file, MAX_BYTES).with_context(name)?;
         Backup::parse(&text).with_context(name)?;
         let request = RestoreRequest { text, author: login_name() };
-        let restored =
-            call(&self.client.link()?, request, async |router, request| router.restore(request).await).await?;
+        let restored = call(&self.client.link()?, request, Api::restore).await?;
         show(&self.client, &restored, describe)
     }
 }

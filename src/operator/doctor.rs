@@ -9,7 +9,7 @@ use plait_proto::control::operator::{Diagnosis, DoctorRequest, Finding};
 use plait_proto::{least_skew_ms, login_name};
 use plait_store::now_ms;
 
-use super::{Refused, UNMET, call, count, show};
+use super::{Api, Refused, UNMET, call, count, show};
 use crate::client::ClientArgs;
 use crate::roles::proxy::{LocalDir, node_site};
 
@@ -67,8 +67,7 @@ impl Args {
             let link = self.client.link()?;
             visits.push(async move {
                 let asked_ms = now_ms();
-                let diagnosis =
-                    call(&link, request.clone(), async |router, request| router.doctor(request).await).await;
+                let diagnosis = call(&link, request.clone(), Api::doctor).await;
                 let ahead_ms =
                     diagnosis.as_ref().map_or(0, |it| least_skew_ms(it.now_ms..=it.now_ms, asked_ms..=now_ms()));
                 Visit { router, diagnosis, ahead_ms }

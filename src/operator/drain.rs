@@ -9,7 +9,7 @@ use plait_proto::login_name;
 use serde::Serialize;
 use tonic::Code;
 
-use super::{UNMET, call, count, show, status, time};
+use super::{Api, UNMET, call, count, show, status, time};
 use crate::client::ClientArgs;
 use crate::output::{plain, table};
 use crate::settings;
@@ -53,7 +53,7 @@ impl Args {
         let members = status::fetch(&client).await?.subclusters;
         if !members.iter().any(|member| member.id.eq_ignore_ascii_case(id.trim()) && member.cordon.is_some()) {
             let request = CordonRequest { id: id.clone(), reason, author: login_name() };
-            call(&link, request, async |router, request| router.cordon(request).await).await?;
+            call(&link, request, Api::cordon).await?;
         }
 
         let (began, mut progress) = (Instant::now(), Progress::new());
@@ -61,7 +61,7 @@ impl Args {
             let waited = began.elapsed();
             let (settled, late) = (waited >= CORDON_TAKES_HOLD, waited >= deadline.max(CORDON_TAKES_HOLD));
             let request = RemainingRequest { id: id.clone() };
-            match call(&link, request, async |router, request| router.show_remaining(request).await).await {
+            match call(&link, request, Api::show_remaining).await {
                 Ok(remaining) => {
                     let drained = remaining.homes + remaining.secondaries == 0 && remaining.unknown.is_none();
                     if late || (drained && settled) {

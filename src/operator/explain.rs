@@ -7,7 +7,7 @@ use plait_policy::parse_memory;
 use plait_proto::control::operator::{ExplainRequest, Explanation, Resources, Verdict};
 use plait_proto::login_name;
 
-use super::{call, count, show};
+use super::{Api, call, count, show};
 use crate::client::ClientArgs;
 use crate::output::table;
 
@@ -75,8 +75,7 @@ impl Args {
             near: self.near,
             policy: self.policy.as_deref().map(super::policy::read).transpose()?,
         };
-        let explanation =
-            call(&self.client.link()?, request, async |router, request| router.explain(request).await).await?;
+        let explanation = call(&self.client.link()?, request, Api::explain).await?;
         show(&self.client, &explanation, describe)
     }
 }

@@ -1,7 +1,7 @@
 //! The part of `plait policy show` that tells what the generator has made of the policy.
 
-use plait_policy::{Quota, format_quota};
-use plait_proto::control::operator::{Generated, QueueStanding, Resources, TunedWeight};
+use plait_policy::{Quota, Resources, format_quota};
+use plait_proto::control::operator::{Generated, QueueStanding, TunedWeight};
 
 use super::{count, time};
 use crate::output::table;
@@ -43,8 +43,7 @@ fn weight_row(it: &TunedWeight) -> [String; 5] {
 fn quota_row(it: &QueueStanding) -> [String; 7] {
     let [guarantee, limit, share] = [&it.guarantee, &it.limit, &it.share].map(amounts);
     let [used, waiting, recalled] = [&it.used, &it.waiting, &it.recalled].map(|resources| {
-        let Resources { memory_mb, vcores, other } = resources.clone().unwrap_or_default();
-        let resources = plait_policy::Resources { memory_mb, vcores, other };
+        let resources = Resources::from(resources.clone().unwrap_or_default());
         if resources == Default::default() { "-".to_owned() } else { resources.to_string() }
     });
     [it.queue.clone(), guarantee, limit, share, used, waiting, recalled]

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use plait_proto::control::operator::{AddSubclusterRequest, RemoveSubclusterRequest, Removed};
 use plait_proto::login_name;
 
-use super::{call, show};
+use super::{Api, call, show};
 use crate::client::ClientArgs;
 use crate::settings::Subcluster;
 
@@ -39,8 +39,7 @@ impl Add {
             local_dirs: local_dir.iter().map(absolute).collect::<anyhow::Result<_>>()?,
             author: login_name(),
         };
-        let added =
-            call(&client.link()?, request, async |router, request| router.add_subcluster(request).await).await?;
+        let added = call(&client.link()?, request, Api::add_subcluster).await?;
         show(&client, &added, |it| format!("{} is a member. Check it with `plait doctor`.", it.id))
     }
 }
@@ -65,7 +64,7 @@ impl Remove {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let request = RemoveSubclusterRequest { id: self.id, force: self.force, author: login_name() };
         let link = self.client.link()?;
-        let removed = call(&link, request, async |router, request| router.remove_subcluster(request).await).await?;
+        let removed = call(&link, request, Api::remove_subcluster).await?;
         show(&self.client, &removed, |Removed { id, policy_names_it }| {
             let policy =
                 if *policy_names_it { "\nThe policy still names it: take it out at the next change." } else { "" };

@@ -30,6 +30,8 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 /// A plan holds the changed values of two policies, each with its place.
 const MAX_REPLY_BYTES: usize = 8 * MAX_POLICY_BYTES;
 
+pub(crate) type Api = OperatorClient<Channel>;
+
 /// A Router's answer in its own words, without gRPC's trimmings.
 #[derive(Debug)]
 pub(crate) struct Refused(Status);
@@ -46,11 +48,11 @@ impl std::error::Error for Refused {}
 pub(crate) async fn call<R: Clone, T>(
     link: &Link,
     request: R,
-    rpc: impl AsyncFn(&mut OperatorClient<Channel>, R) -> Result<Response<T>, Status>,
+    rpc: impl AsyncFn(&mut Api, R) -> Result<Response<T>, Status>,
 ) -> Result<T, Refused> {
     let attempt = |channel| {
         let (mut client, request, rpc) =
-            (OperatorClient::new(channel).max_decoding_message_size(MAX_REPLY_BYTES), request.clone(), &rpc);
+            (Api::new(channel).max_decoding_message_size(MAX_REPLY_BYTES), request.clone(), &rpc);
         async move { rpc(&mut client, request).await }
     };
     link.call(TIMEOUT, attempt).await.map_err(Refused)

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use plait_policy::{MAX_POLICY_BYTES, Policy};
+use plait_policy::{DEFAULT_POLICY, MAX_POLICY_BYTES, Policy};
 use plait_proto::control::operator::*;
 use plait_proto::login_name;
 
-use super::{call, count, explain, generated, show, time};
+use super::{Api, call, count, explain, generated, show, time};
 use crate::client::ClientArgs;
 use crate::output::{self, table};
 
@@ -88,21 +88,17 @@ impl Command {
             Self::Show { version, client } => print_version(&client, &fetch(&client, version).await?),
             Self::Plan { file, client } => {
                 let request = PlanPolicyRequest { text: read(&file)? };
-                let plan =
-                    call(&client.link()?, request, async |router, request| router.plan_policy(request).await).await?;
+                let plan = call(&client.link()?, request, Api::plan_policy).await?;
                 show(&client, &plan, |plan| describe_plan(plan, &file))
             }
             Self::Apply { file, by, client } => {
                 let request = ApplyPolicyRequest { text: read(&file)?, by: Some(by.into()) };
-                let applied =
-                    call(&client.link()?, request, async |router, request| router.apply_policy(request).await).await?;
+                let applied = call(&client.link()?, request, Api::apply_policy).await?;
                 show(&client, &applied, describe_applied)
             }
             Self::History { limit, client } => {
                 let request = PolicyHistoryRequest { limit };
-                let history =
-                    call(&client.link()?, request, async |router, request| router.policy_history(request).await)
-                        .await?;
+                let history = call(&client.link()?, request, Api::policy_history).await?;
                 show(&client, &history.revisions, |revisions| describe_history(revisions))
             }
             Self::Rollback { version, by, client } => {
@@ -127,7 +123,7 @@ pub(crate) fn read(file: &Path) -> anyhow::Result<String> {
 
 async fn fetch(client: &ClientArgs, version: Option<u64>) -> anyhow::Result<PolicyVersion> {
     let request = ShowPolicyRequest { version };
-    Ok(call(&client.link()?, request, async |router, request| router.show_policy(request).await).await?)
+    Ok(call(&client.link()?, request, Api::show_policy).await?)
 }
 
 async fn roll_back(client: &ClientArgs, version: Option<u64>, mut by: By) -> anyhow::Result<Applied> {
@@ -140,7 +136,7 @@ async fn roll_back(client: &ClientArgs, version: Option<u64>, mut by: By) -> any
         }
     };
     let request = RollbackPolicyRequest { version, by: Some(by.into()) };
-    Ok(call(&client.link()?, request, async |router, request| router.rollback_policy(request).await).await?)
+    Ok(call(&client.link()?, request, Api::rollback_policy).await?)
 }
 
 /// Only the document goes to standard output, so that it can be edited and applied again.
@@ -153,11 +149,8 @@ fn print_version(client: &ClientArgs, policy: &PolicyVersion) -> anyhow::Result<
         None => "No policy has been applied. These are the defaults.".to_owned(),
     };
     eprintln!("{}", output::plain(&heading));
-    let text = match policy.text.as_str() {
-        "" => "[queue.\"*\"]\nroute = \"load\"\nspan = \"spill\"",
-        text => text.strip_suffix('\n').unwrap_or(text),
-    };
-    output::print(text.split('\t').map(output::plain).collect::<Vec<_>>().join("\t"))?;
+    let text = if policy.text.is_empty() { DEFAULT_POLICY } else { &policy.text };
+    output::print(output::plain_with_tabs(text.strip_suffix('\n').unwrap_or(text)))?;
     if let Some(generated) = policy.generated.as_ref().and_then(generated::describe) {
         eprintln!("\n{}", output::plain(&generated));
     }

@@ -8,7 +8,7 @@ use plait_proto::control::operator::{AddSecretsRequest, RetireSecretsRequest};
 use plait_proto::login_name;
 use serde::Serialize;
 
-use super::{call, show};
+use super::{Api, call, show};
 use crate::client::ClientArgs;
 use crate::{output, settings};
 
@@ -50,9 +50,7 @@ impl Command {
             Self::Rotate { only, client } => rotate(only, &client).await,
             Self::Retire { client } => {
                 let request = RetireSecretsRequest { author: login_name() };
-                let retired =
-                    call(&client.link()?, request, async |router, request| router.retire_secrets(request).await)
-                        .await?;
+                let retired = call(&client.link()?, request, Api::retire_secrets).await?;
                 show(&client, &retired, |it| match (it.operator, it.node) {
                     (true, true) => "The old operator's secret and the old node secret no longer work.".to_owned(),
                     (true, false) => "The old operator's secret no longer works.".to_owned(),
@@ -72,7 +70,7 @@ async fn rotate(only: Option<Role>, client: &ClientArgs) -> anyhow::Result<()> {
     let [operator, node] = [&rotated.operator_secret, &rotated.node_secret]
         .map(|secret| secret.as_ref().map(|secret| fingerprint(secret.expose().as_bytes())));
     let request = AddSecretsRequest { operator, node, author: login_name() };
-    call(&client.link()?, request, async |router, request| router.add_secrets(request).await).await?;
+    call(&client.link()?, request, Api::add_secrets).await?;
     rotated.updated_files = rotated.update_files();
     show(client, &rotated, Rotated::describe)
 }

@@ -3,7 +3,7 @@
 use plait_policy::format_memory;
 use plait_proto::control::operator::{Resources, StatusReply, StatusRequest, Subcluster, Usage};
 
-use super::{call, show, time};
+use super::{Api, call, show, time};
 use crate::client::ClientArgs;
 use crate::output::table;
 
@@ -21,7 +21,7 @@ impl Args {
 }
 
 pub(super) async fn fetch(client: &ClientArgs) -> anyhow::Result<StatusReply> {
-    Ok(call(&client.link()?, StatusRequest {}, async |router, request| router.status(request).await).await?)
+    Ok(call(&client.link()?, StatusRequest {}, Api::status).await?)
 }
 
 fn describe(status: &StatusReply) -> String {

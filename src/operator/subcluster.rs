@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use plait_proto::control::operator::{CordonRequest, Subcluster, UncordonRequest};
 use plait_proto::login_name;
 
-use super::{call, drain, membership, show, status};
+use super::{Api, call, drain, membership, show, status};
 use crate::client::ClientArgs;
 use crate::output::table;
 
@@ -53,16 +53,14 @@ impl Command {
             Self::List { client } => show(&client, &status::fetch(&client).await?.subclusters, |all| list(all)),
             Self::Cordon { id, reason, client } => {
                 let request = CordonRequest { id, reason, author: login_name() };
-                let cordoned =
-                    call(&client.link()?, request, async |router, request| router.cordon(request).await).await?;
+                let cordoned = call(&client.link()?, request, Api::cordon).await?;
                 show(&client, &cordoned, |it| {
                     format!("{0} gets no new work until `plait subcluster uncordon {0}`.", it.id)
                 })
             }
             Self::Uncordon { id, client } => {
                 let request = UncordonRequest { id, author: login_name() };
-                let open =
-                    call(&client.link()?, request, async |router, request| router.uncordon(request).await).await?;
+                let open = call(&client.link()?, request, Api::uncordon).await?;
                 show(&client, &open, |it| format!("{} is not cordoned, and is {}.", it.id, it.state))
             }
         }?;

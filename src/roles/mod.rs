@@ -1,8 +1,6 @@
 //! The commands that run services: one role each, or every role in one process.
 
-mod added;
 pub(crate) mod agent;
-mod data_dir;
 pub(crate) mod gpg;
 mod keys;
 mod process;

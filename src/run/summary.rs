@@ -10,7 +10,7 @@ use plait_proto::control::operator::LocateNodesRequest;
 use plait_proto::yarn::{ApplicationId, YarnApplicationState};
 use serde::Serialize;
 
-use crate::operator;
+use crate::operator::{self, Api};
 use crate::output::{self, plain};
 
 /// With more runs than this, the table has a row for each sub-cluster instead.
@@ -143,7 +143,7 @@ async fn owners(link: Option<Link>, runs: &[Run]) -> HashMap<String, String> {
     let nodes: BTreeSet<_> = runs.iter().map(|run| run.node.clone()).collect();
     let Some(link) = link.filter(|_| !nodes.is_empty()) else { return HashMap::new() };
     let request = LocateNodesRequest { nodes: nodes.into_iter().collect() };
-    match operator::call(&link, request, async |router, request| router.locate_nodes(request).await).await {
+    match operator::call(&link, request, Api::locate_nodes).await {
         Ok(reply) => reply.subclusters.into_iter().collect(),
         Err(error) => {
             eprintln!("plait: cannot name the nodes' sub-clusters: {}", plain(&error.to_string()));

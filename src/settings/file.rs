@@ -1,12 +1,12 @@
 //! The configuration file: one TOML key for each setting. One file can serve every role.
 
-use std::{collections::BTreeMap, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{anyhow, bail, ensure};
 use clap::{Arg, ArgAction, Command};
 use toml::{Spanned, Value};
 
-const MAX_BYTES: u64 = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 /// Makes the file's values the defaults of the matching flags, in every subcommand.
 pub(super) fn apply(command: Command, path: &Path) -> anyhow::Result<Command> {
@@ -15,10 +15,7 @@ pub(super) fn apply(command: Command, path: &Path) -> anyhow::Result<Command> {
 }
 
 pub(super) fn load(command: &Command, path: &Path) -> anyhow::Result<Values> {
-    let mut text = String::new();
-    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_string(&mut text)?;
-    ensure!(text.len() as u64 <= MAX_BYTES, "is larger than 1 MiB");
-    read(&text, &settings_of(command))
+    read(&crate::input::read(path, MAX_BYTES)?, &settings_of(command))
 }
 
 pub(super) type Values = BTreeMap<String, Vec<String>>;

@@ -12,8 +12,8 @@ pub(crate) use secrets::{FollowedSecret, replace_secret};
 pub(crate) use values::{Authorities, HostPort, Ports, Subcluster, distinct, duration, host_of, secret};
 
 const SYSTEM_FILE: &str = "/etc/plait/plait.toml";
-/// The commands that run services. They never take their settings from another process's `client.toml`.
-const SERVICES: [&str; 6] = ["up", "demo", "router", "agent", "amrmproxy", "gpg"];
+/// The commands that run one role. They never take their settings from another process's `client.toml`.
+const ROLES: [&str; 4] = ["router", "agent", "amrmproxy", "gpg"];
 
 /// The configuration file that this process has read, if any.
 pub(crate) static FILE: OnceLock<PathBuf> = OnceLock::new();
@@ -47,8 +47,8 @@ fn file_to_read(command: clap::Command) -> Option<PathBuf> {
         return Some(named.clone());
     }
     let local = match matches.subcommand_name()? {
-        "up" | "demo" | "job-master" => return None,
-        name => local_client_file().filter(|_| !SERVICES.contains(&name)),
+        "up" | "demo" | plait_job::MASTER_COMMAND => return None,
+        name => local_client_file().filter(|_| !ROLES.contains(&name)),
     };
     // The system's file may hold secrets that only the services' user can read.
     local.into_iter().chain([SYSTEM_FILE.into()]).find(|path| std::fs::File::open(path).is_ok())

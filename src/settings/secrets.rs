@@ -1,8 +1,7 @@
 //! Secrets that change in a configuration file while Plait runs.
 
-use std::{fs, io::Write, os::unix::fs::MetadataExt, path::Path, sync::Mutex, time::SystemTime};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, sync::Mutex, time::SystemTime};
 
-use anyhow::Context;
 use clap::CommandFactory;
 use plait_proto::control::{Proof, Secret};
 
@@ -53,12 +52,9 @@ pub(crate) fn replace_secret(path: &Path, key: &str, new: &Secret) -> anyhow::Re
     }
     let path = path.canonicalize()?;
     let (text, before) = (fs::read_to_string(&path)?, fs::metadata(&path)?);
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
     let is_its_line = |line: &str| line.to_ascii_lowercase().replace('-', "_").contains(key);
-    for line in text.split_inclusive('\n') {
-        let line = if is_its_line(line) { &line.replace(old.expose(), new.expose()) } else { line };
-        file.write_all(line.as_bytes())?;
-    }
+    let edit = |line: &str| if is_its_line(line) { line.replace(old.expose(), new.expose()) } else { line.to_owned() };
+    let file = crate::output::draft_beside(&path, &text.split_inclusive('\n').map(edit).collect::<String>())?;
     if !secret_in(file.path(), key).is_some_and(|written| written.matches(new.expose().as_bytes())) {
         return Ok(false);
     }

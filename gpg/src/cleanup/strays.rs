@@ -12,8 +12,6 @@ use super::PAGE;
 use super::proof::{self, Charge, Copy};
 use crate::lead::{Term, Trouble};
 
-const UNFINISHED: &[State] = &[State::New, State::NewSaving, State::Submitted, State::Accepted, State::Running];
-
 /// The orphans that the last pass proved. One dies only in a second pass, because Routers end a secondary more
 /// gently, with its application's status.
 type Orphans = BTreeSet<(ApplicationId, SubclusterId)>;
@@ -42,7 +40,7 @@ fn answering(view: &View) -> BTreeSet<SubclusterId> {
 
 async fn pass(term: &Term, orphans: &mut Orphans) -> Result<(), StoreError> {
     let members = Vec::from_iter(term.watch.current().members.keys().cloned());
-    let listings = join_all(members.iter().map(|id| term.rms.list(id, UNFINISHED))).await;
+    let listings = join_all(members.iter().map(|id| term.rms.list(id, &State::UNFINISHED))).await;
     let mut copies = BTreeMap::<_, Vec<_>>::new();
     let mut listed = BTreeSet::new();
     for (id, reports) in members.iter().zip(listings).filter_map(|(id, listing)| Some((id, listing.ok()?))) {

@@ -2,7 +2,6 @@
 
 mod spnego;
 
-use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use plait_proto::root_cause;
 use plait_proto::{site::Spnego, tls::Trust};
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -167,10 +167,6 @@ fn addressed(request: &Request<Bytes>, url: &str) -> Result<Request<Full<Bytes>>
 fn is_from_standby(response: &Response<Incoming>, asked: &Uri) -> bool {
     let location = || Uri::try_from(response.headers().get(header::LOCATION)?.as_bytes()).ok();
     response.status() == StatusCode::TEMPORARY_REDIRECT && location().is_none_or(|to| to.path() == asked.path())
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 #[cfg(test)]

@@ -23,6 +23,9 @@ use self::rule::Rule;
 use crate::queue::{ANY, full_queue_name, lineage};
 use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
 
+/// The defaults, written out for an operator to start from.
+pub const DEFAULT_POLICY: &str = "[queue.\"*\"]\nroute = \"load\"\nspan = \"spill\"\n";
+
 /// Room for 5,000 queues that each weigh 50 sub-clusters.
 pub const MAX_POLICY_BYTES: usize = 8 << 20;
 

@@ -114,10 +114,7 @@ impl Site {
     /// The folders in which a NodeManager with these settings keeps its containers' files.
     pub fn local_dirs(&self) -> Result<Vec<PathBuf>, SiteError> {
         let dirs = self.list("yarn.nodemanager.local-dirs")?;
-        Ok(dirs
-            .iter()
-            .map(|dir| dir.strip_prefix("file://").or(dir.strip_prefix("file:")).unwrap_or(dir).into())
-            .collect())
+        Ok(dirs.iter().map(|dir| local_path(dir).into()).collect())
     }
 
     fn raw(&self, key: &str) -> Option<&str> {
@@ -164,4 +161,9 @@ impl Site {
 
 fn setting_error(key: &str, problem: impl Into<String>) -> SiteError {
     SiteError::Setting { key: key.to_owned(), problem: problem.into() }
+}
+
+/// Hadoop takes a `file:` URL wherever it takes a path.
+fn local_path(text: &str) -> &str {
+    text.strip_prefix("file://").or(text.strip_prefix("file:")).unwrap_or(text)
 }

@@ -115,8 +115,7 @@ impl Reader {
 
     fn include(&mut self, node: Node, path: &Path) -> Result<(), SiteError> {
         let href = node.attribute("href").ok_or_else(|| syntax(path, "has an include with no href"))?;
-        let href = href.strip_prefix("file://").or(href.strip_prefix("file:")).unwrap_or(href);
-        let target = path.parent().unwrap_or(path).join(href);
+        let target = path.parent().unwrap_or(path).join(super::local_path(href));
         match child(node, "fallback") {
             Some(fallback) if !target.exists() => self.children(fallback, path),
             _ => self.file(&target),

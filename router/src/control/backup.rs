@@ -1,12 +1,11 @@
 //! Backing up the members and the policy, and putting them back. A restore deletes nothing.
 
 use plait_policy::Policy;
+use plait_proto::aside;
 use plait_proto::control::operator::{Authorship, BackupFile, RestoreRequest, Restored};
 use plait_store::{Addition, Backup, Member};
 
-use super::error::{Result, required_remark};
-use super::members::refused;
-use super::policy::aside;
+use super::error::{Result, refused, required_remark};
 use crate::Router;
 
 impl Router {

@@ -34,6 +34,10 @@ pub(crate) enum OperatorError {
     Store(#[from] StoreError),
 }
 
+pub(super) fn refused(why: impl ToString) -> OperatorError {
+    OperatorError::Refused(why.to_string())
+}
+
 /// A few words that are kept with a change, on one line, because they are quoted in tables and errors.
 pub(super) fn remark(what: &'static str, text: &str) -> Result<String> {
     if text.len() > MAX_REMARK {
@@ -51,8 +55,7 @@ impl From<OperatorError> for Status {
         use OperatorError::*;
         let code = match &error {
             Policy(_) | Hadoop(_) | Missing(_) | TooLong(_) | EqualSecrets => Code::InvalidArgument,
-            OldSecret => Code::FailedPrecondition,
-            Refused(_) => Code::FailedPrecondition,
+            OldSecret | Refused(_) => Code::FailedPrecondition,
             NoSuchVersion(_) | NoSuchSubcluster(_) | Store(StoreError::UnknownMember(_)) => Code::NotFound,
             Store(StoreError::PolicyChanged { .. }) => Code::Aborted,
             Store(error) if error.is_transient() => Code::Unavailable,

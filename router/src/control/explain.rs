@@ -16,8 +16,7 @@ impl Router {
             Some(text) => Arc::new(self.checked_policy(text).await?),
             None => federation.policy.clone(),
         };
-        let am =
-            am.map(|am| Resources { memory_mb: am.memory_mb, vcores: am.vcores, other: am.other }).unwrap_or_default();
+        let am = am.map(Resources::from).unwrap_or_default();
         let near = self.owners(&near.iter().map(String::as_str).collect::<Vec<_>>()).await;
         let job = Job {
             user,

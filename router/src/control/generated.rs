@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use plait_policy::{ALLOWANCE_LASTS, Job, Policy, Resources};
-use plait_proto::control::operator::{self, Generated, QueueStanding, TunedWeight};
+use plait_policy::{ALLOWANCE_LASTS, Job, Policy};
+use plait_proto::control::operator::{Generated, QueueStanding, TunedWeight};
 use plait_store::{Standing, Standings, now_ms};
 
 use crate::{Federation, Router};
@@ -57,14 +57,13 @@ impl Federation {
 }
 
 fn standing(Standing { queue, guarantee, limit, used, waiting, share, recalled }: Standing) -> QueueStanding {
-    let amount = |Resources { memory_mb, vcores, other }| Some(operator::Resources { memory_mb, vcores, other });
     QueueStanding {
         queue,
         guarantee,
         limit,
         share,
-        used: amount(used),
-        waiting: amount(waiting),
-        recalled: amount(recalled),
+        used: Some(used.into()),
+        waiting: Some(waiting.into()),
+        recalled: Some(recalled.into()),
     }
 }

@@ -16,11 +16,10 @@ use plait_proto::yarn::{
 use plait_proto::{SECONDARY_TAG, protocol};
 use plait_store::{Addition, AppRecord, now_ms};
 
-use super::error::{OperatorError, Result, required_remark};
+use super::error::{OperatorError, Result, refused, required_remark};
 use crate::security::NO_KEYTAB;
 use crate::{Router, Upstream};
 
-const UNFINISHED: [State; 5] = [State::New, State::NewSaving, State::Submitted, State::Accepted, State::Running];
 const LISTED: usize = 100;
 const RECORDS_READ: usize = 1000;
 /// How long a submission that has a home may still be on its way there.
@@ -92,8 +91,10 @@ impl Router {
         records: &[AppRecord],
     ) -> std::result::Result<BTreeMap<ApplicationId, RemainingApplication>, CallError> {
         let own = self.user(&Identity::Own);
-        let filter =
-            GetApplicationsRequest { application_states: UNFINISHED.map(i32::from).into(), ..Default::default() };
+        let filter = GetApplicationsRequest {
+            application_states: State::UNFINISHED.map(i32::from).into(),
+            ..Default::default()
+        };
         let listed = own.call(upstream, &filter).await?.applications;
         let mut left: BTreeMap<_, _> = listed.into_iter().map(|it| (it.application_id, from_report(it))).collect();
         // A listing may hide other users' applications, and lacks those that are still on their way.
@@ -146,10 +147,6 @@ fn check_removal(cordoned: bool, remaining: &Remaining) -> std::result::Result<(
         (None, 0) => format!("{id} still takes new jobs; {drain}"),
         (None, left) => format!("{id} has unfinished applications ({left}); {drain}"),
     })
-}
-
-pub(super) fn refused(why: impl ToString) -> OperatorError {
-    OperatorError::Refused(why.to_string())
 }
 
 fn from_report(report: ApplicationReport) -> RemainingApplication {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plait_policy::{Policy, SubclusterId};
+use plait_proto::aside;
 use plait_proto::control::operator::{
     Applied, Authorship, Change, Effect, Plan, PolicyHistoryReply, PolicyVersion, Revision,
 };
@@ -59,17 +60,26 @@ impl Router {
         Ok(aside(plan).await)
     }
 
-    pub(crate) async fn apply_policy(&self, text: String, by: &Authorship) -> Result<Applied> {
-        let next = self.checked_policy(text).await?;
-        self.change_policy(by, move |_| Ok(next.clone())).await
+    pub(crate) async fn apply_policy(&self, text: String, by: &Authorship, actor: &Actor) -> Result<Applied> {
+        let applied = self.replace_policy(text, by).await?;
+        self.audit_policy(actor, &applied, &by.note).await;
+        Ok(applied)
     }
 
     /// Stores an earlier text as the next version, so that history only grows.
-    pub(crate) async fn rollback_policy(&self, version: u64, mut by: Authorship) -> Result<Applied> {
+    pub(crate) async fn rollback_policy(&self, version: u64, mut by: Authorship, actor: &Actor) -> Result<Applied> {
+        let back = format!("back to version {version}");
         if by.note.trim().is_empty() {
-            by.note = format!("back to version {version}");
+            by.note.clone_from(&back);
         }
-        self.apply_policy(self.show_policy(Some(version)).await?.text, &by).await
+        let applied = self.replace_policy(self.show_policy(Some(version)).await?.text, &by).await?;
+        self.audit_policy(actor, &applied, &back).await;
+        Ok(applied)
+    }
+
+    async fn replace_policy(&self, text: String, by: &Authorship) -> Result<Applied> {
+        let next = self.checked_policy(text).await?;
+        self.change_policy(by, move |_| Ok(next.clone())).await
     }
 
     /// Stores what `edit` makes of the policy in force, unless that leaves the text as it is.
@@ -130,11 +140,6 @@ impl Router {
         let stored = self.store.policy().await.ok().flatten();
         stored.or_else(|| self.federation().view.policy.as_deref().cloned())
     }
-}
-
-/// Keeps work on a large policy off the threads that serve calls.
-pub(super) async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 
 fn shown(stored: plait_store::PolicyVersion) -> PolicyVersion {

@@ -1,12 +1,11 @@
 //! The sub-clusters as an operator sees them, and cordons.
 
 use plait_policy::{Snapshot, SubclusterId};
-use plait_proto::control::operator::{
-    Cordon, CordonRequest, LocateNodesReply, Resources, StatusReply, Subcluster, UncordonRequest, Usage,
-};
+use plait_proto::control::operator::{Cordon, LocateNodesReply, StatusReply, Subcluster, Usage};
 use plait_store::{Report, now_ms};
 
 use super::error::{OperatorError, Result, required_remark};
+use crate::security::Actor;
 use crate::{Federation, Health, Router, Upstream};
 
 /// An agent that has written nothing for this long is taken to be down.
@@ -25,18 +24,19 @@ impl Router {
         }
     }
 
-    pub(crate) async fn cordon(&self, request: &CordonRequest) -> Result<Subcluster> {
-        let (reason, author) =
-            (required_remark("reason", &request.reason)?, required_remark("author", &request.author)?);
-        let id = self.member_named(&request.id)?;
+    pub(crate) async fn cordon(&self, name: &str, reason: &str, by: &Actor) -> Result<Subcluster> {
+        let (reason, author) = (required_remark("reason", reason)?, required_remark("author", &by.name)?);
+        let id = self.member_named(name)?;
         self.store.cordon(&id, &reason, &author).await?;
+        self.audit(by, "subcluster cordon", &format!("{id}: {reason}")).await;
         self.subcluster(&id)
     }
 
-    pub(crate) async fn uncordon(&self, request: &UncordonRequest) -> Result<Subcluster> {
-        required_remark("author", &request.author)?;
-        let id = self.member_named(&request.id)?;
+    pub(crate) async fn uncordon(&self, name: &str, by: &Actor) -> Result<Subcluster> {
+        required_remark("author", &by.name)?;
+        let id = self.member_named(name)?;
         self.store.uncordon(&id).await?;
+        self.audit(by, "subcluster uncordon", id.as_str()).await;
         self.subcluster(&id)
     }
 
@@ -109,13 +109,11 @@ fn usage<'a>(snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Usage {
         sum.running_apps += snapshot.running_apps;
         sum.pending_apps += snapshot.pending_apps;
     }
-    let resources =
-        |it: plait_policy::Resources| Some(Resources { memory_mb: it.memory_mb, vcores: it.vcores, other: it.other });
     Usage {
         nodes: sum.nodes,
-        capacity: resources(sum.capacity),
-        used: resources(sum.used),
-        pending: resources(sum.pending),
+        capacity: Some(sum.capacity.into()),
+        used: Some(sum.used.into()),
+        pending: Some(sum.pending.into()),
         running_apps: sum.running_apps,
         pending_apps: sum.pending_apps,
     }

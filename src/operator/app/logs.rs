@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use plait_proto::control::operator::{ApplicationLogsRequest, LogPiece};
 
 use super::Named;
-use crate::operator::{Refused, call};
+use crate::operator::{Api, Refused, call};
 use crate::output::{self, plain};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ impl Args {
         let Self { follow, containers, files, tail, named: Named { id, client } } = self;
         let request = ApplicationLogsRequest { id: id.clone(), follow, containers, files, tail_bytes: tail };
         let link = client.link()?;
-        let mut pieces = call(&link, request, async |router, it| router.application_logs(it).await).await?;
+        let mut pieces = call(&link, request, Api::application_logs).await?;
         let (mut has_text, mut has_problem) = (false, false);
         while let Some(piece) = pieces.message().await.map_err(Refused).context("the Router broke off")? {
             let LogPiece { subcluster, container, file, text, problem } = &piece;
@@ -48,7 +48,7 @@ impl Args {
                 None if client.json => output::escape_controls(&serde_json::to_string(&piece)?) + "\n",
                 None => text.lines().map(|line| format!("{source} | {line}\n")).collect::<String>(),
             };
-            match std::io::stdout().write_all(lines.split('\t').map(plain).collect::<Vec<_>>().join("\t").as_bytes()) {
+            match std::io::stdout().write_all(output::plain_with_tabs(&lines).as_bytes()) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),
                 outcome => outcome?,
             }

@@ -8,7 +8,7 @@ use plait_proto::control::operator::{
 };
 use plait_proto::login_name;
 
-use super::{call, show};
+use super::{Api, call, show};
 use crate::client::ClientArgs;
 
 #[derive(clap::Subcommand)]
@@ -79,8 +79,7 @@ impl Command {
             Self::Logs(args) => args.run().await,
             Self::Kill { reason, named: Named { id, client } } => {
                 let request = KillApplicationRequest { id, reason, author: login_name() };
-                let killed =
-                    call(&client.link()?, request, async |router, it| router.kill_application(it).await).await?;
+                let killed = call(&client.link()?, request, Api::kill_application).await?;
                 show(&client, &killed, describe::killed)
             }
         }
@@ -95,9 +94,7 @@ impl List {
         let search = self.words.join(" ");
         let request = ListApplicationsRequest { search, user, queue, subcluster, state, before, limit: self.limit };
         let link = self.client.link()?;
-        let page = async |request: ListApplicationsRequest| {
-            call(&link, request, async |router, it| router.list_applications(it).await).await
-        };
+        let page = async |request: ListApplicationsRequest| call(&link, request, Api::list_applications).await;
 
         let mut all = page(request.clone()).await?;
         while let (Some(before), limit @ 1..) =
@@ -114,6 +111,6 @@ impl List {
 impl Named {
     async fn fetch(&self) -> anyhow::Result<ApplicationDetail> {
         let request = ShowApplicationRequest { id: self.id.clone() };
-        Ok(call(&self.client.link()?, request, async |router, it| router.show_application(it).await).await?)
+        Ok(call(&self.client.link()?, request, Api::show_application).await?)
     }
 }

@@ -50,8 +50,7 @@ impl Job for Sweeper {
     const EVERY: Duration = Duration::from_secs(15);
 
     async fn run(&mut self, agent: &Agent) -> Result<(), PollError> {
-        let states = [State::New, State::NewSaving, State::Submitted, State::Accepted, State::Running];
-        let unfinished = list(agent, &states, None).await?;
+        let unfinished = list(agent, &State::UNFINISHED, None).await?;
         record(agent, unfinished.values()).await?;
         let mut before = None;
         loop {

@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use memchr::memmem::Finder;
 use plait_policy::full_queue_name;
+use plait_proto::aside;
 use plait_proto::control::operator::{ListApplicationsReply, ListApplicationsRequest};
 use plait_proto::yarn::ApplicationId;
 use tonic::Status;
 
 use super::index::{Row, State};
 use super::{Result, application_id};
-use crate::control::policy::aside;
 use crate::{Error, Router};
 
 const USUAL_PAGE: usize = 50;

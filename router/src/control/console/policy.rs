@@ -7,7 +7,8 @@ use axum::extract::Path;
 use axum::response::Redirect;
 use axum::{Extension, Form};
 use maud::{Markup, html};
-use plait_policy::PolicyError;
+use plait_policy::{DEFAULT_POLICY, PolicyError};
+use plait_proto::aside;
 use plait_proto::control::operator::{Authorship, Plan, Revision};
 use similar::{ChangeTag, TextDiff};
 
@@ -15,7 +16,6 @@ use super::layout::Page;
 use super::widgets::{badge, moment, table, text};
 use super::{Answer, Console, State};
 use crate::control::error::OperatorError;
-use crate::control::policy::aside;
 use crate::security::Actor;
 
 const SECTION: &str = "/policy";
@@ -24,7 +24,6 @@ const VERSIONS: u32 = 100;
 const MAX_SHOWN: usize = 2000;
 /// After this, a diff is still right, but may not be the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(1);
-const STARTER: &str = "[queue.\"*\"]\nroute = \"load\"\nspan = \"spill\"\n";
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
@@ -43,7 +42,7 @@ impl Draft {
 
 pub(super) async fn page(console: State) -> Answer<Page> {
     let (base, policy) = console.router.current_policy().await;
-    let text = if policy.text().is_empty() { STARTER } else { policy.text() };
+    let text = if policy.text().is_empty() { DEFAULT_POLICY } else { policy.text() };
     editor(&console, &Draft { text: text.to_owned(), base, ..Draft::default() }, html! {}).await
 }
 
@@ -63,8 +62,7 @@ pub(super) async fn review(console: State, Form(draft): Form<Draft>) -> Answer<P
 }
 
 pub(super) async fn apply(console: State, by: Extension<Actor>, Form(draft): Form<Draft>) -> Answer<Redirect> {
-    let applied = console.router.apply_policy(draft.text.clone(), &draft.authorship(&by)).await?;
-    console.router.audit_policy(&by, &applied, &draft.note).await;
+    console.router.apply_policy(draft.text.clone(), &draft.authorship(&by), &by).await?;
     Ok(Redirect::to(SECTION))
 }
 
@@ -74,8 +72,7 @@ pub(super) async fn restore(
     by: Extension<Actor>,
     Form(draft): Form<Draft>,
 ) -> Answer<Redirect> {
-    let applied = console.router.rollback_policy(version, draft.authorship(&by)).await?;
-    console.router.audit_policy(&by, &applied, &format!("back to version {version}")).await;
+    console.router.rollback_policy(version, draft.authorship(&by), &by).await?;
     Ok(Redirect::to(SECTION))
 }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use axum::extract::Query;
 use maud::{Markup, html};
 use plait_policy::{Job, Policy, Quota, Resources, format_memory};
+use plait_proto::aside;
 
 use super::State;
 use super::layout::Page;
 use super::widgets::{badge, bar, link, some_memory, table, text};
 use crate::Federation;
-use crate::control::policy::aside;
 use crate::metrics::load;
 
 const MAX_ROWS: usize = 200;

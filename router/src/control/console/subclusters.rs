@@ -4,7 +4,7 @@ use axum::extract::Path;
 use axum::response::Redirect;
 use axum::{Extension, Form};
 use maud::{Markup, html};
-use plait_proto::control::operator::{CordonRequest, Subcluster, UncordonRequest};
+use plait_proto::control::operator::Subcluster;
 
 use super::layout::Page;
 use super::widgets::{fact, health, link, memory, memory_bar, moment, some_memory, text, vcores_bar};
@@ -35,15 +35,12 @@ pub(super) async fn cordon(
     by: Extension<Actor>,
     Form(form): Form<Reason>,
 ) -> Answer<Redirect> {
-    let cordoned =
-        console.router.cordon(&CordonRequest { id, reason: form.reason.clone(), author: by.name.clone() }).await?;
-    console.router.audit(&by, "subcluster cordon", &format!("{}: {}", cordoned.id, form.reason)).await;
+    console.router.cordon(&id, &form.reason, &by).await?;
     Ok(Redirect::to("/subclusters"))
 }
 
 pub(super) async fn uncordon(console: State, Path(id): Path<String>, by: Extension<Actor>) -> Answer<Redirect> {
-    let open = console.router.uncordon(&UncordonRequest { id, author: by.name.clone() }).await?;
-    console.router.audit(&by, "subcluster uncordon", &open.id).await;
+    console.router.uncordon(&id, &by).await?;
     Ok(Redirect::to("/subclusters"))
 }
 

@@ -33,7 +33,7 @@ impl Router {
     /// It changes nothing. `user` is somebody for whom this Router should be able to act.
     pub(crate) async fn doctor(&self, user: &str) -> Diagnosis {
         let facts = self.gather_facts(user).await;
-        let findings = super::policy::aside(move || examine(&facts)).await;
+        let findings = plait_proto::aside(move || examine(&facts)).await;
         Diagnosis { findings, version: env!("CARGO_PKG_VERSION").to_owned(), now_ms: now_ms() }
     }
 }

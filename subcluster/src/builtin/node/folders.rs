@@ -133,7 +133,7 @@ impl Folders {
 
     /// The end of what a container wrote to its error logs.
     pub(super) fn last_errors(&self, container: ContainerId) -> String {
-        let tail = |name| logs::tail(&self.logs.folder(container).join(name), DIAGNOSTICS_BYTES).unwrap_or_default();
+        let tail = |name| logs::tail(&self.logs.folder(container).join(name), DIAGNOSTICS_BYTES).unwrap_or_default().0;
         String::from_utf8_lossy(&[LAUNCH_LOG, "stderr"].map(tail).concat()).into_owned()
     }
 
@@ -147,9 +147,15 @@ impl Folders {
         self.logs.containers().filter(|container| container.application() == application).collect()
     }
 
-    pub(in crate::builtin) fn read_log(&self, container: ContainerId, name: &str) -> io::Result<Vec<u8>> {
+    /// The last `bytes` of a log, and its length.
+    pub(in crate::builtin) fn read_log(
+        &self,
+        container: ContainerId,
+        name: &str,
+        bytes: u64,
+    ) -> io::Result<(Vec<u8>, u64)> {
         let log = logs::files(&self.logs.folder(container)).find(|(path, _)| path.file_name() == Some(name.as_ref()));
-        logs::tail(&log.ok_or(io::ErrorKind::NotFound)?.0, logs::CONTAINER_LIMIT_BYTES)
+        logs::tail(&log.ok_or(io::ErrorKind::NotFound)?.0, bytes.min(logs::CONTAINER_LIMIT_BYTES))
     }
 
     fn private(&self, container: ContainerId) -> PathBuf {

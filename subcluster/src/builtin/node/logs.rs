@@ -71,13 +71,13 @@ pub(super) fn size(folder: &Path) -> u64 {
     files(folder).map(|(_, bytes)| bytes).sum()
 }
 
-/// The last `bytes` of a file.
-pub(super) fn tail(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
+/// The last `bytes` of a file, and its length up to their end.
+pub(super) fn tail(path: &Path, bytes: u64) -> io::Result<(Vec<u8>, u64)> {
     let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+    let start = file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
     let mut tail = Vec::new();
-    file.take(bytes).read_to_end(&mut tail)?;
-    Ok(tail)
+    let read = file.take(bytes).read_to_end(&mut tail)?;
+    Ok((tail, start + read as u64))
 }
 
 #[cfg(test)]

@@ -158,11 +158,11 @@ async fn log(
     Query(query): Parameters,
 ) -> Result<Response, Fault> {
     let container: ContainerId = parse(&container)?;
-    let text = web.folders.on_disk(move |folders| folders.read_log(container, &name)).await;
-    let mut text = text.map_err(|_| Fault::NotFound(format!("{container} has no such log here")))?;
-    if let Some(last) = query.get("size").and_then(|size| size.strip_prefix('-')) {
-        let heading = format!("Container: {container}\nLogLength:{}\nLogContents:\n", text.len());
-        text = [heading.as_bytes(), &text[text.len().saturating_sub(parse(last)?)..]].concat();
+    let last: Option<u64> = query.get("size").and_then(|size| size.strip_prefix('-')).map(parse).transpose()?;
+    let read = web.folders.on_disk(move |folders| folders.read_log(container, &name, last.unwrap_or(u64::MAX))).await;
+    let (mut text, length) = read.map_err(|_| Fault::NotFound(format!("{container} has no such log here")))?;
+    if last.is_some() {
+        text.splice(..0, format!("Container: {container}\nLogLength:{length}\nLogContents:\n").into_bytes());
     }
     let as_plain_text =
         [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];

@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
-    io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -45,12 +44,10 @@ impl DataDir {
         earlier.map_or_else(Secret::random, Secret::new)
     }
 
-    /// Replaces a file in one step. Only its owner can read it.
     pub(super) fn write_private(&self, name: &str, settings: &toml::Table) -> anyhow::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        file.write_all(settings.to_string().as_bytes())?;
-        file.persist(self.join(name)).with_context(|| format!("cannot write {}", self.join(name).display()))?;
-        Ok(())
+        let path = self.join(name);
+        crate::output::replace_file(&path, &settings.to_string())
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Leaves a link to `client.toml` where client commands look for it.

@@ -1,7 +1,12 @@
 //! `plait up`: every role in one process.
 
+mod added;
+mod built_in;
+mod data_dir;
+mod federation;
+
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -9,27 +14,24 @@ use std::{
 
 use anyhow::Context;
 use plait_amrmproxy::Home;
-use plait_proto::site::Site;
-use plait_router::Addresses;
 use plait_store::Store;
 use plait_subcluster::builtin;
 
-use super::{
-    Bind, Process, Services, SharedStore, added, agent,
+use self::{
     data_dir::{CLIENT_FILE, DataDir, NODE_FILE, SEALING_FILE},
+    federation::Federation,
+};
+use super::{
+    Bind, Process, Services, SharedStore, agent,
     gpg::{self, GeneratorSettings},
     proxy::{self, ProxySettings},
     router::{self, RouterSettings},
 };
 use crate::{
-    client::ClientArgs,
     output,
-    settings::{self, Ports, Subcluster, distinct},
+    settings::{self, Subcluster, distinct},
 };
 
-const BUILT_IN: [&str; 3] = ["sc1", "sc2", "sc3"];
-/// Each restart of a ResourceManager adds 1 to its epoch, so this keeps container ids apart for a long time.
-const EPOCH_SPACING: i64 = 1000;
 const READY_POLL: Duration = Duration::from_millis(5);
 
 #[derive(clap::Args)]
@@ -52,17 +54,6 @@ pub(crate) struct Args {
     generator: GeneratorSettings,
     #[command(flatten)]
     pub process: Process,
-}
-
-/// A federation that runs in this process.
-pub(crate) struct Federation {
-    /// How client commands reach it.
-    pub client: ClientArgs,
-    addresses: Addresses,
-    proxy: SocketAddr,
-    web_scheme: &'static str,
-    subclusters: Vec<Subcluster>,
-    data: DataDir,
 }
 
 impl Args {
@@ -103,7 +94,7 @@ impl Args {
         let config = self.router.config(ip, &self.subcluster).await?;
 
         let (subclusters, built_in) = match self.subcluster.is_empty() {
-            true => start_built_in(&data, ip, services).await?.into_iter().unzip(),
+            true => built_in::start(&data, ip, services).await?.into_iter().unzip(),
             false => (self.subcluster, Vec::new()),
         };
         let mut homes = self.proxy.homes(&subclusters)?;
@@ -125,39 +116,19 @@ impl Args {
         homes.extend(added.homes(&watch.current()));
         let router = router::start(config.clone(), store, services).await?;
 
-        let Addresses { client, admin, web, control } = router.addresses;
-        let ports = Ports { client_port: client.port(), admin_port: admin.port(), web_port: web.port() };
-        let routers = vec![dialable(control).to_string()];
+        let routers = vec![dialable(router.addresses.control).to_string()];
         let (node_secret, state_dir) = (Arc::new(router.own_node_secret.clone()), data.join("amrmproxy"));
-        let proxy =
-            proxy::start(self.proxy.config(ip, homes, routers.clone(), node_secret, state_dir), services).await?;
+        let proxy = proxy::start(self.proxy.config(ip, homes, routers, node_secret, state_dir), services).await?;
         services.spawn(added.run(watch, proxy.clone()));
         let proxy = proxy.address;
         built_in.iter().for_each(|cluster| cluster.point_masters_at(dialable(proxy)));
 
-        let mut client_file = toml::Table::try_from(ports)?;
-        client_file.insert("router".into(), routers.clone().into());
-        client_file.insert("proxy".into(), dialable(proxy).to_string().into());
-        client_file.insert("operator_secret".into(), config.operator_secret.expose().into());
-        let router_principal = config.keyring.login.as_ref().map(|login| login.principal().to_string());
-        client_file.extend(router_principal.clone().map(|principal| ("router_principal".into(), principal.into())));
-        data.write_private(CLIENT_FILE, &client_file)?;
-        let (node_routers, node_secret) = (routers.clone(), config.node_secret.expose());
-        data.write_private(NODE_FILE, &toml::toml! { router = node_routers node_secret = node_secret })?;
-
+        let federation = Federation { router: config, addresses: router.addresses, proxy, subclusters, data };
+        federation.write_files()?;
         while !router.router.is_ready() {
             tokio::time::sleep(READY_POLL).await;
         }
-        let client = ClientArgs {
-            router: routers,
-            operator_secret: Some(config.operator_secret),
-            router_principal,
-            authorities: Default::default(),
-            json: false,
-            ports,
-        };
-        let web_scheme = if config.tls.is_some() { "https" } else { "http" };
-        Ok(Federation { client, addresses: router.addresses, web_scheme, proxy, subclusters, data })
+        Ok(federation)
     }
 }
 
@@ -170,38 +141,6 @@ fn find_local_dirs(home: &mut Home, subcluster: &Subcluster) -> anyhow::Result<(
         tracing::warn!(subcluster = %home.id, "no --local-dir is given, so this proxy cannot serve the masters that run there");
     }
     Ok(())
-}
-
-async fn start_built_in(
-    data: &DataDir,
-    ip: IpAddr,
-    services: &mut Services,
-) -> anyhow::Result<Vec<(Subcluster, builtin::Handle)>> {
-    if let Some(warning) = exposure(ip) {
-        tracing::warn!("{warning}");
-    }
-    let mut started = Vec::new();
-    for (id, number) in BUILT_IN.into_iter().zip(1..) {
-        let bind = dialable((ip, 0).into()).ip();
-        let config =
-            builtin::Config { bind, epoch: number * EPOCH_SPACING, ..builtin::Config::real(id, data.join(id)) };
-        let cluster = builtin::start(config, services.token()).await?;
-        let ending = cluster.clone();
-        services.add(async move { ending.ended().await });
-        started.push((Subcluster { id: id.parse()?, rms: vec![cluster.address()], site: Site::default() }, cluster));
-    }
-    Ok(started)
-}
-
-/// Built-in sub-clusters run whatever is submitted, and nobody has to sign in.
-fn exposure(ip: IpAddr) -> Option<String> {
-    (!ip.to_canonical().is_loopback()).then(|| {
-        format!(
-            "anyone who can reach this machine at {ip} can run commands as {} through the built-in sub-clusters; \
-             leave --bind out to listen on loopback only",
-            plait_proto::login_name()
-        )
-    })
 }
 
 /// No other process uses this store, so its members are those named now and those that an operator added.
@@ -220,31 +159,6 @@ async fn embedded_store(data: &DataDir, named: &[Subcluster]) -> anyhow::Result<
 }
 
 /// How this machine reaches a server that listens on `bound`.
-pub(super) fn dialable(bound: SocketAddr) -> SocketAddr {
+fn dialable(bound: SocketAddr) -> SocketAddr {
     if bound.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, bound.port()).into() } else { bound }
-}
-
-impl std::fmt::Display for Federation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Addresses { client, admin, web, control } = self.addresses;
-        let ids: Vec<_> = self.subclusters.iter().map(|subcluster| subcluster.id.as_str()).collect();
-        writeln!(f, "Plait is up, in front of {}.", ids.join(", "))?;
-        writeln!(f, "  YARN clients   {client}")?;
-        writeln!(f, "  YARN admin     {admin}")?;
-        writeln!(f, "  AMRMProxy      {}", self.proxy)?;
-        writeln!(f, "  REST           {}://{web}/ws/v1/cluster", self.web_scheme)?;
-        writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
-        let console = format!("{}://{}/", self.web_scheme, dialable(control));
-        writeln!(f, "  Console        {console}, where the operator_secret in that file allows changes")?;
-        write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn built_in_sub_clusters_off_loopback_come_with_a_warning() {
-        let warned = ["127.0.0.2", "::1", "0.0.0.0", "::", "192.0.2.1"].map(|ip| super::exposure(ip.parse().unwrap()));
-        assert_eq!(warned.map(|warning| warning.is_some()), [false, false, true, true, true]);
-    }
 }
