@@ -106,8 +106,8 @@ async fn asks_stuck_in_a_full_cluster_move_if_their_locality_is_relaxed() {
     let mut master = estate.job(|_| {}).await;
     let located = |priority, relax_locality| {
         let priority = Priority { priority };
-        let wider = |place| ResourceRequest { priority, relax_locality, ..ask(place, 1) };
-        [ResourceRequest { priority, ..ask(&estate.host("sc2"), 1) }, wider("/default-rack"), wider("*")]
+        let wider = |place| ResourceRequest { priority, relax_locality, ..Master::ask(place, 1) };
+        [ResourceRequest { priority, ..Master::ask(&estate.host("sc2"), 1) }, wider("/default-rack"), wider("*")]
     };
 
     master.send(asking([located(1, true), located(2, false)].concat())).await;
@@ -223,7 +223,7 @@ async fn opportunistic_asks_are_granted_as_such_in_both_clusters_and_no_more_tha
     let kind =
         ExecutionTypeRequest { execution_type: ExecutionType::Opportunistic.into(), enforce_execution_type: true };
 
-    master.send(asking([ResourceRequest { execution_type_request: Some(kind), ..ask("*", 12) }])).await;
+    master.send(asking([ResourceRequest { execution_type_request: Some(kind), ..Master::ask("*", 12) }])).await;
     master.until_running(12).await;
 
     assert!(master.running.values().all(|container| container.execution_type() == ExecutionType::Opportunistic));
