@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
 use plait_bench::{figures::spread, usage::resident_megabytes};
-use plait_harness::{Plait, Redis, Sandbox, http};
+use plait_harness::{Plait, Redis, Sandbox};
 use plait_policy::{Candidate, Job, Merit, Placement};
 use plait_proto::yarn::ApplicationId;
 use plait_store::{AppRecord, Ended, Outcome, Store, now_ms};
@@ -36,7 +36,7 @@ pub(crate) async fn run(applications: i32) -> anyhow::Result<String> {
     let plait = Plait::new(env::current_exe()?.with_file_name("plait"), &sandbox);
     let up = plait.built_in(&["--store", &redis.url]).await;
     let page = async |path: &str, expected: &str| {
-        let answer = http::get(&up.console(path)).await.map_err(|error| anyhow!(error))?;
+        let answer = up.console_page(path).await.map_err(|error| anyhow!(error))?;
         ensure!(answer.body().contains(expected), "{path} does not show {expected:?}");
         Ok(())
     };

@@ -42,11 +42,14 @@ async fn a_policy_is_refused_at_its_line_then_applied_followed_by_jobs_and_rolle
     assert_eq!(home_of_a_new_job(&up).await, "sc2");
     browser.open(&up.console("/policy")).await;
 
-    browser.fill("#draft", &only("sc3").replace("weights", "wieghts")).await;
-    browser.click("#check").await;
     sign_in(&browser, "not-the-secret").await;
     browser.shows("#refusal", "Wrong secret").await;
     photograph(&browser, "sign-in").await;
+    sign_in(&browser, Plait::OPERATOR_SECRET).await;
+    browser.fill("#draft", &only("sc3").replace("weights", "wieghts")).await;
+    // A session that ends in the middle of an edit does not take the draft with it.
+    browser.script("localStorage.clear()").await;
+    browser.click("#check").await;
     sign_in(&browser, Plait::OPERATOR_SECRET).await;
     let fault = browser.shows("#fault", "Line 3").await;
     assert!(fault.contains(r#"did you mean "weights"?"#), "{fault}");
@@ -98,6 +101,9 @@ async fn every_page_shows_names_as_text_fits_a_narrow_window_and_works_by_keyboa
     })
     .await;
 
+    browser.open(&up.console("/")).await;
+    sign_in(&browser, Plait::OPERATOR_SECRET).await;
+    browser.shows("#account", "Sign out ann").await;
     let pages = [
         ("overview", "/".to_owned(), "3 of 3"),
         ("subclusters", "/subclusters".to_owned(), "Cordon sc3"),
@@ -117,10 +123,13 @@ async fn every_page_shows_names_as_text_fits_a_narrow_window_and_works_by_keyboa
             photograph(&browser, &format!("{name}{suffix}")).await;
         }
     }
-    assert_eq!(browser.errors().await, [""; 0]);
+    // A navigation carries no token, so each page is refused once before the script fetches it.
+    let errors = browser.errors().await;
+    assert!(errors.iter().all(|error| error.contains("401")), "{errors:?}");
 
     let (tab, enter) = (Browser::TAB, Browser::ENTER);
     browser.open(&up.console("/")).await;
+    browser.shows("main", "3 of 3").await;
     browser.press(&(tab.repeat(6) + enter)).await;
     browser.shows("main", "1 to 2 of 2").await;
     browser.press(&format!("{tab}{enter}{tab}NIGHTLY{enter}")).await;
@@ -128,7 +137,6 @@ async fn every_page_shows_names_as_text_fits_a_narrow_window_and_works_by_keyboa
 
     browser.open(&up.console("/subclusters")).await;
     browser.fill("#sc2 input", &format!("new disks{enter}")).await;
-    sign_in(&browser, Plait::OPERATOR_SECRET).await;
     browser.shows("#sc2", "Cordoned by ann").await;
     browser.open(&up.console(&format!("/applications/{wide}"))).await;
     browser.fill("[name=reason]", &format!("wrong input{enter}")).await;

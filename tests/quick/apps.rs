@@ -63,7 +63,7 @@ async fn a_waiting_job_is_explained_in_each_sub_cluster_and_its_logs_end_with_it
 }
 
 #[tokio::test]
-async fn only_a_live_session_or_the_secret_changes_anything_through_the_console() {
+async fn only_a_live_session_or_the_secret_reads_or_changes_anything_through_the_console() {
     let up = up().await;
     let send = async |method: &str, path: &str, (name, value): (&str, &str)| {
         let request = ::http::Request::builder().method(method).uri(up.console(path)).header(name, value);
@@ -88,6 +88,10 @@ async fn only_a_live_session_or_the_secret_changes_anything_through_the_console(
             assert_eq!(send("POST", &format!("/{path}"), proof).await.status(), 401, "{path} {proof:?}");
         }
     }
+    for page in ["/", "/subclusters", "/queues", "/applications", "/applications/x", "/policy", "/policy/versions/0"] {
+        assert_eq!(send("GET", page, ("cookie", &session)).await.status(), 401, "{page}");
+    }
+    assert_eq!(send("GET", "/policy", ("authorization", &session)).await.status(), 200);
     assert_eq!(send("POST", "/subclusters/sc1/cordon", ("authorization", &session)).await.status(), 303);
     send("DELETE", "/session", ("authorization", &session)).await;
     assert_eq!(send("POST", "/subclusters/sc1/uncordon", ("authorization", &session)).await.status(), 401);

@@ -59,7 +59,7 @@ impl std::fmt::Display for Federation {
         writeln!(f, "  REST           {scheme}://{web}/ws/v1/cluster")?;
         writeln!(f, "  Control        {control}, with {}", self.data.join(CLIENT_FILE).display())?;
         let console = format!("{scheme}://{}/", dialable(control));
-        writeln!(f, "  Console        {console}, where the operator_secret in that file allows changes")?;
+        writeln!(f, "  Console        {console}, where you sign in with the operator_secret in that file")?;
         write!(f, "Try `plait status`, or `plait run -n 4 -- hostname`. Ctrl-C stops it.")
     }
 }

@@ -147,6 +147,12 @@ impl Router {
         format!("http://{}:8051{path}", self.ip)
     }
 
+    /// A page of the console, as an operator gets it.
+    pub async fn console_page(&self, path: &str) -> http::Answer {
+        let proof = format!("Bearer {}", Plait::OPERATOR_SECRET);
+        http::send(::http::Request::get(self.console(path)).header("authorization", proof).body("")?).await
+    }
+
     /// What makes stock clients take this Router for their only ResourceManager, and its proxy for the scheduler.
     pub fn client_settings(&self) -> Settings {
         let ports = [("address", 8050), ("admin.address", 8052), ("webapp.address", 8089), ("scheduler.address", 8049)];

@@ -34,10 +34,6 @@ async fn assert_every_port_closes(federation: &Federation, connected_before: &cr
     );
     assert_eq!([status("/proxy/application_1_0001/").await, status("/readyz").await], [403, 503]);
     assert_eq!([status("/metrics").await, status("/healthz").await], [403, 200]);
-    for page in ["", "subclusters", "queues", "applications", "applications/x", "policy", "policy/versions/0"] {
-        let url = format!("http://{}/{page}", federation.routers[0].addresses.control);
-        assert_eq!(http::get(&url).await.unwrap().status(), 401, "{page}");
-    }
 }
 
 #[tokio::test]

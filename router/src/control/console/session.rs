@@ -62,12 +62,10 @@ impl Console {
     }
 }
 
-/// With Hadoop's security off, anyone may read, as on a ResourceManager's own pages.
+/// The pages show every user's jobs whatever their ACLs, so reading needs an operator even with Hadoop's security off.
 pub(super) async fn admit_reader(console: State, request: Request, next: Next) -> Answer<Response> {
     let (head, body) = request.into_parts();
-    if console.router.is_secure() {
-        console.operator(&head).await?;
-    }
+    console.operator(&head).await?;
     Ok(next.run(Request::from_parts(head, body)).await)
 }
 
