@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Request;
+use http::{Request, Uri};
 use plait_ipc::{CallError, WebClient};
 use plait_proto::yarn::{
     ApplicationAttemptId, ApplicationId, ApplicationReport, FinalApplicationStatus, YarnApplicationState,
@@ -81,7 +81,9 @@ impl Master {
         let attempt = report.current_application_attempt_id.filter(|_| registered)?;
         // A stock ResourceManager may write the host as `name/address`.
         let host = report.host.rsplit('/').next()?;
-        Some(Self { attempt, web: WebClient::new([format!("http://{host}:{}", report.rpc_port)]) })
+        let tracking_url: Uri = report.original_tracking_url.as_ref()?.parse().ok()?;
+        let url = format!("http://{host}:{}{}", report.rpc_port, tracking_url.path());
+        Some(Self { attempt, web: WebClient::new([url]) })
     }
 
     /// Brings `status` up to date, and says whether there was news. Asking also tells the master what has arrived.

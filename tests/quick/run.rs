@@ -115,6 +115,21 @@ async fn a_job_that_cannot_start_says_why() {
 }
 
 #[tokio::test]
+async fn the_master_answers_only_below_its_tracking_url() {
+    let bench = Bench::start().await;
+    let (mut run, folder) = bench.hold("1");
+    let app = run.application().await;
+    started(&folder, 1).await;
+    let report = bench.lone.cluster.report(app).unwrap();
+
+    assert!(http::get(&report.tracking_url).await.unwrap().body().contains("1 are running"));
+    for path in [String::new(), format!("status/{}/0", app.attempt(1))] {
+        let guess = format!("http://{}:{}/{path}", report.host, report.rpc_port);
+        assert_eq!(http::get(&guess).await.unwrap().status(), 404);
+    }
+}
+
+#[tokio::test]
 async fn ctrl_c_kills_the_job_and_all_its_processes() {
     let bench = Bench::start().await;
     let (mut run, folder) = bench.hold("3");

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use plait_ipc::{CallError, Endpoints, class};
+use plait_proto::control::Secret;
 use plait_proto::yarn::{FinalApplicationStatus, FinishApplicationMasterRequest, RegisterApplicationMasterRequest};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
@@ -48,9 +49,11 @@ pub async fn run_master(spec: &str) -> Result<(), MasterError> {
     let shared = Arc::new(Shared { tasks: Tasks::new(&job).into(), all_told: Notify::new() });
     let listener = TcpListener::bind(format!("{host}:0")).await?;
     let port = listener.local_addr()?.port();
-    tokio::spawn(axum::serve(listener, web::routes(container.app_attempt_id, shared.clone())).into_future());
+    let secret = Secret::random();
+    let routes = web::routes(container.app_attempt_id, secret.expose(), shared.clone());
+    tokio::spawn(axum::serve(listener, routes).into_future());
 
-    let tracking_url = Some(format!("http://{host}:{port}/"));
+    let tracking_url = Some(format!("http://{host}:{port}/{}/", secret.expose()));
     let registration =
         RegisterApplicationMasterRequest { host, rpc_port: port.into(), tracking_url, ..Default::default() };
     let security = environment::node_security()?;

@@ -1,6 +1,6 @@
 //! The master's web port: a page for people, and the status for the job's client.
 //!
-//! Anyone who can reach the node can read it, so it holds neither the command nor its output.
+//! Both lie below a secret path. That is the tracking URL, which an RM shows only to those who may view the job.
 
 use std::sync::Arc;
 
@@ -20,15 +20,15 @@ pub(super) struct Shared {
     pub(super) all_told: Notify,
 }
 
-/// It names the attempt, because another job's master may come to have the same port.
+/// Relative to the tracking URL.
 pub(crate) fn status_path(attempt: ApplicationAttemptId) -> String {
     format!("/status/{attempt}")
 }
 
-pub(super) fn routes(attempt: ApplicationAttemptId, shared: Arc<Shared>) -> Router {
+pub(super) fn routes(attempt: ApplicationAttemptId, secret: &str, shared: Arc<Shared>) -> Router {
     Router::new()
-        .route("/", get(move |shared| page(attempt, shared)))
-        .route(&format!("{}/{{known_runs}}", status_path(attempt)), get(status))
+        .route(&format!("/{secret}/"), get(move |shared| page(attempt, shared)))
+        .route(&format!("/{secret}{}/{{known_runs}}", status_path(attempt)), get(status))
         .with_state(shared)
 }
 
