@@ -1,5 +1,7 @@
 //! Where a cluster's settings say that its ResourceManagers are.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Security, Site, SiteError, setting_error};
@@ -64,6 +66,15 @@ impl Site {
             },
         };
         let https = self.get("yarn.http.policy")?.is_some_and(|policy| policy.eq_ignore_ascii_case("HTTPS_ONLY"));
+        // A port that is bound to every interface is dialled at the host that clients use, and not at our own.
+        let client = address("address", 8032)?;
+        let host = client.rsplit_once(':').map(|(host, _)| host).filter(|host| !is_wildcard(host));
+        let address = |name, default_port| {
+            address(name, default_port).map(|bound| match bound.rsplit_once(':') {
+                Some((any, port)) if is_wildcard(any) => format!("{}:{port}", host.unwrap_or(&default_host)),
+                _ => bound,
+            })
+        };
         Ok(RmAddress {
             id: id.to_owned(),
             client: address("address", 8032)?,
@@ -76,4 +87,8 @@ impl Site {
             security: self.security()?,
         })
     }
+}
+
+fn is_wildcard(host: &str) -> bool {
+    host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
 }

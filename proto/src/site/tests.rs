@@ -79,3 +79,12 @@ fn local_dirs_default_to_a_folder_under_hadoops_own() {
     let site = Site::parse(&xml(&[("hadoop.tmp.dir", "/var/h")])).unwrap();
     assert_eq!(site.local_dirs().unwrap(), [PathBuf::from("/var/h/nm-local-dir")]);
 }
+
+#[test]
+fn a_port_that_is_bound_to_every_interface_is_dialled_at_the_rms_host() {
+    for named in [("yarn.resourcemanager.address", "rm1:8032"), ("yarn.resourcemanager.hostname", "rm1")] {
+        let settings = xml(&[named, ("yarn.resourcemanager.webapp.address", "0.0.0.0:8088")]);
+        let rms = folder(&[("yarn-site.xml", &settings)]).unwrap().resource_managers().unwrap();
+        assert_eq!(rms, [RmAddress::on_host("rm1")]);
+    }
+}
