@@ -82,6 +82,8 @@ pub struct Limits {
     pub cached_users: u64,
     /// How long a silent user's connections and rate are kept.
     pub user_idle: Duration,
+    /// How often a secondary is called while its application has no master. It must be under every RM's AM expiry.
+    pub keep_alive_pause: Duration,
 }
 
 impl Default for Limits {
@@ -96,6 +98,7 @@ impl Default for Limits {
             cached_homes: 100_000,
             cached_users: 10_000,
             user_idle: Duration::from_secs(60),
+            keep_alive_pause: Duration::from_secs(60),
         }
     }
 }

@@ -9,6 +9,7 @@ mod quota;
 mod recovery;
 mod secrets;
 mod staying;
+mod waiting;
 
 use plait_harness::{asking, eventually};
 use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, ResourceRequest, YarnApplicationState};
@@ -43,13 +44,17 @@ impl Site {
     }
 
     async fn adjusted(slots: &[(&'static str, i64)], adjust: impl Fn(&mut builtin::Config)) -> Self {
+        Self::on(Federation::builder(), slots, adjust).await
+    }
+
+    async fn on(builder: Builder, slots: &[(&'static str, i64)], adjust: impl Fn(&mut builtin::Config)) -> Self {
         let add = |builder: Builder, &(name, slots): &(&str, i64)| {
             builder.builtin_with(name, |config| {
                 with_slots(config, slots);
                 adjust(config);
             })
         };
-        let federation = slots.iter().fold(Federation::builder(), add).start().await;
+        let federation = slots.iter().fold(builder, add).start().await;
         let proxy = federation.start_proxy(federation.proxy_config()).await;
         let site = Self { federation, proxy, names: slots.iter().map(|(name, _)| *name).collect() };
         site.span("").await;

@@ -1,11 +1,13 @@
 //! What proxies ask of a Router: the `view` of the federation for one job, and to `open` its secondaries. A node's
 //! secret is weak, so whatever yields or changes a token also needs the AM's own, which its home must vouch for.
-//! `ending` ends the secondaries of ended applications, with no help from any proxy. `meter` serves global quota.
+//! With no help from any proxy, `waiting` keeps secondaries alive between attempts, and `ending` ends those of ended
+//! applications. `meter` serves global quota.
 
 mod ending;
 mod meter;
 mod open;
 mod view;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -86,7 +88,12 @@ pub(super) fn service(router: Arc<Router>) -> (NodeServer<Nodes>, impl Future<Ou
     let meters = Arc::<meter::Meters>::default();
     let service = NodeServer::new(Nodes { router: router.clone(), changes, meters: meters.clone() });
     (service, async move {
-        tokio::join!(router.announce_changes(changed), router.end_left_over_secondaries(), meters.exchange(&router));
+        tokio::join!(
+            router.announce_changes(changed),
+            router.end_left_over_secondaries(),
+            router.keep_waiting_secondaries(),
+            meters.exchange(&router)
+        );
     })
 }
 
