@@ -19,7 +19,7 @@ use super::document::{Document, Format};
 use super::reply::{self, Fault, Outcome, Reply};
 use super::routes::{Route, Treatment};
 use super::{Port, query, sign_in};
-use crate::{Error, Failure, Router, Upstream, User};
+use crate::{Error, Failure, Health, Router, Upstream, User};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// 100,000 running applications come to about half of this in XML.
@@ -137,6 +137,10 @@ impl<'r> Call<'r> {
 
     /// Any status is an answer.
     pub(super) async fn fetch(&self, upstream: &Upstream, request: Request<Bytes>) -> Result<Reply, CallError> {
+        // A restarting RM opens its web port before it has recovered its applications, and its client port after.
+        if let Health::Down(cause) = upstream.health() {
+            return Err(CallError::NotSent(cause));
+        }
         upstream.guard(upstream.web.fetch(request, MAX_REPLY_BYTES, self.router.limits().call_timeout)).await
     }
 

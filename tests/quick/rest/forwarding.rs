@@ -3,11 +3,12 @@
 use axum::Json;
 use http::{Request, StatusCode};
 use plait_ipc::{Exception, class};
+use plait_store::AppRecord;
 use serde_json::{Value, json};
 
 use super::{ScriptedWeb, get, json, over, refusal, send, url};
-use crate::federation::{Federation, ScriptedRm};
-use crate::router::preferring;
+use crate::federation::{Federation, ScriptedRm, id};
+use crate::router::{impatient, preferring};
 
 async fn rm_without_applications() -> ScriptedRm {
     ScriptedRm::start(async |_| Err(Exception::new(class::APPLICATION_NOT_FOUND, "no such application"))).await
@@ -169,4 +170,19 @@ async fn an_rm_that_refuses_a_read_is_missing_unless_it_only_lacks_the_queue() {
 
     assert_eq!(json(&get(&federation, "/apps?deSelects=timeouts").await, 200), json!({"missingSubClusters": ["sc1"]}));
     assert_eq!(json(&get(&federation, "/apps?queue=etl").await, 200), json!({}));
+}
+
+#[tokio::test]
+async fn an_rm_that_is_still_recovering_its_applications_is_not_believed() {
+    let (web, rm) = (ScriptedWeb::start(|_| StatusCode::NOT_FOUND).await, rm_without_applications().await);
+    let federation = over(&[&web], &rm).limits(impatient).start().await;
+    let app = federation.routers[0].router.new_application_id();
+    federation.store.adopt(&AppRecord { accepted: true, ..AppRecord::new(app, id("sc0")) }).await.unwrap();
+
+    drop(rm);
+    federation.seen_down("sc0", true).await;
+
+    for path in [&format!("/apps/{app}"), "/apps"] {
+        refusal(&get(&federation, path).await, 503);
+    }
 }

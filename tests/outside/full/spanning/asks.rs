@@ -200,8 +200,17 @@ async fn a_master_gets_just_its_asks_through_a_failover_and_its_home_nodes_resta
     master.release(estate.held_in(&master, "sc2")).await;
 
     let active = estate.lab.cluster("sc2").active().await;
-    estate.lab.cluster_mut("sc2").rms[active].daemon.terminate().await;
-    master.get(7 - master.running.len()).await;
+    let at_home_there =
+        estate.submit(&estate.lab.cluster("sc2").rms[active].address.client, |it| it.unmanaged_am = true);
+    let url = estate.up.url(&format!("/ws/v1/cluster/apps/{}", at_home_there.await));
+    let fail_over = async {
+        estate.lab.cluster_mut("sc2").rms[active].daemon.terminate().await;
+        master.get(7 - master.running.len()).await;
+    };
+    super::assert_never_missing(&url, fail_over).await;
+    let kill = http::Request::put(format!("{url}/state?user.name=alice")).header("content-type", "application/json");
+    let killed = plait_harness::http::send(kill.body(r#"{"state": "KILLED"}"#).unwrap()).await.unwrap();
+    assert!(killed.status().is_success(), "{}", killed.body());
     estate.settle(&mut master).await;
     assert_eq!(master.running.len(), 7);
 

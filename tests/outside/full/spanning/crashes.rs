@@ -2,10 +2,13 @@
 
 use std::{fs, time::Duration};
 
-use plait_harness::eventually;
-use plait_proto::site::{Property, render};
+use plait_harness::{PATIENCE, eventually};
+use plait_ipc::{Endpoints, Identity, class};
+use plait_proto::protocol;
+use plait_proto::site::{Property, RmAddress, render};
+use plait_proto::yarn::{AllocateRequest, ApplicationSubmissionContext, RegisterApplicationMasterRequest};
 
-use super::{estate, held_job::HeldJob, two_clusters};
+use super::{assert_never_missing, estate, held_job::HeldJob, two_clusters};
 
 #[tokio::test]
 async fn mapreduce_outlives_its_proxy_each_rm_and_its_master_in_turn() {
@@ -15,7 +18,7 @@ async fn mapreduce_outlives_its_proxy_each_rm_and_its_master_in_turn() {
     estate.restart_plait().await;
     job.advance().await;
 
-    estate.restart_rm("sc1").await;
+    assert_never_missing(&estate.up.url(&format!("/ws/v1/cluster/apps/{}", job.app)), estate.restart_rm("sc1")).await;
     job.advance().await;
 
     estate.restart_rm("sc2").await;
@@ -43,6 +46,7 @@ async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
         estate.restart_rm(id).await;
     }
 
+    refused_heartbeats_keep_a_master_alive(&estate.lab.cluster("sc2").rms[0].address).await;
     for cluster in &estate.lab.clusters {
         let retired = || cluster.rms[0].daemon.log().matches("Activating next master key with id").count();
         eventually("three keys to be retired", async || (retired() >= 3).then_some(())).await;
@@ -52,6 +56,29 @@ async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
     job.advance().await;
     assert_eq!(estate.lab.containers(job.app), 10, "no map ran twice, and no master was lost");
     job.finish(&estate).await;
+}
+
+/// Routers rely on this for secondaries between attempts. The RM must have an AM expiry of 4 s.
+async fn refused_heartbeats_keep_a_master_alive(rm: &RmAddress) {
+    let client = plait_job::Client::new([&rm.client], "alice");
+    let application_id = client.new_application().await.unwrap().application_id;
+    client
+        .submit(ApplicationSubmissionContext { application_id, unmanaged_am: true, ..Default::default() })
+        .await
+        .unwrap();
+    let token = eventually("its token", async || client.report(application_id).await.unwrap().am_rm_token).await;
+    let master = plait_ipc::Client::new(Endpoints::new([&rm.scheduler]), protocol::SCHEDULER, Identity::Token(token));
+    let heartbeat =
+        async |response_id| master.call(&AllocateRequest { response_id, ..Default::default() }, PATIENCE).await;
+    master.call(&RegisterApplicationMasterRequest::default(), PATIENCE).await.unwrap();
+
+    for _ in 0..40 {
+        assert!(heartbeat(-3).await.unwrap_err().is(class::INVALID_MASTER_REQUEST));
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+
+    assert_eq!(heartbeat(0).await.unwrap().response_id, 1);
+    client.kill(application_id).await.unwrap();
 }
 
 #[tokio::test]

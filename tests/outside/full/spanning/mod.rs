@@ -5,9 +5,9 @@ mod crashes;
 mod held_job;
 mod logs;
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, time::Duration};
 
-use plait_harness::{Cluster, Lab, LabBuilder, Scheduler, eventually};
+use plait_harness::{Cluster, Lab, LabBuilder, Scheduler, eventually, http};
 use plait_proto::yarn::ApplicationAttemptId;
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -56,4 +56,24 @@ impl Estate {
         let id = String::from_utf8(self.master_file(attempt, "pid").await).unwrap();
         kill_process_group(Pid::from_raw(id.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     }
+}
+
+/// Reads an application through a Router's REST port all through an outage of its home. No answer may deny it.
+async fn assert_never_missing(url: &str, outage: impl Future<Output = ()>) {
+    let read = async || {
+        let answer = http::get(url).await.unwrap();
+        assert!([200, 503].contains(&answer.status().as_u16()), "{}: {}", answer.status(), answer.body());
+        answer.status().is_success()
+    };
+    let keep_reading = async {
+        loop {
+            read().await;
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! {
+        () = keep_reading => {}
+        () = outage => {}
+    }
+    eventually("the application to show again", async || read().await.then_some(())).await;
 }
