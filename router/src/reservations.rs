@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use plait_ipc::CallError;
 use plait_policy::{Job, SubclusterId};
-use plait_proto::yarn::{ReservationId, ReservationListRequest};
+use plait_proto::yarn::{ApplicationId, ReservationId, ReservationListRequest};
 
 use crate::{Error, Result, Router, Upstream, User};
 
@@ -12,6 +12,12 @@ use crate::{Error, Result, Router, Upstream, User};
 const NOT_HELD: [&str; 2] = ["is unknown", "Reservation is not enabled"];
 
 impl Router {
+    /// An RM's own ids carry the time at which it started, which says nothing of their age.
+    pub(crate) fn new_reservation_id(&self) -> ReservationId {
+        let ApplicationId { cluster_timestamp, id } = self.new_application_id();
+        ReservationId { cluster_timestamp, id: id.into() }
+    }
+
     /// Has `send` submit a reservation to the sub-clusters that the policy picks for its queue, until one takes it.
     /// `send` gets the queue's name in that sub-cluster if it differs.
     pub async fn submit_reservation<T, F>(
@@ -31,10 +37,12 @@ impl Router {
             let Some(refusal) = placement.refusal() else { break placement };
             hold.pause(refusal.into()).await?;
         };
-        // The store may have lost the record. A silent sub-cluster must not stop every new reservation, though.
-        let mut candidates: Vec<_> = match self.reservation_holder(user, id, queue).await {
-            Ok(Some(holder)) if self.recorded_holder(id).await.is_none() => vec![holder],
-            _ => placement.candidates.into_iter().map(|candidate| candidate.id).collect(),
+        let mut candidates: Vec<_> = loop {
+            match self.unrecorded_holder(user, id, queue).await {
+                Ok(Some(holder)) => break vec![holder],
+                Ok(None) => break placement.candidates.into_iter().map(|candidate| candidate.id).collect(),
+                Err(error) => hold.pause(error).await?,
+            }
         };
         let mut first_refusal = None;
         loop {
@@ -97,6 +105,17 @@ impl Router {
             return Ok(Some(holder.id.clone()));
         }
         listed.missing.into_iter().find(|failure| failure.is_silence()).map_or(Ok(None), |it| Err(Error::from(it)))
+    }
+
+    /// The holder of a reservation whose record the store has lost. Only an id from before a loss is searched for, so
+    /// a silent sub-cluster does not stop new reservations.
+    async fn unrecorded_holder(&self, user: &User, id: ReservationId, queue: &str) -> Result<Option<SubclusterId>> {
+        let minted_as = i32::try_from(id.id).map(|number| ApplicationId::new(id.cluster_timestamp, number));
+        let age = minted_as.ok().and_then(|id| self.ids.age(id));
+        if self.store.reservation_home(id).await?.is_some() || !self.store.doubts_reservation(id, age).await? {
+            return Ok(None);
+        }
+        self.reservation_holder(user, id, queue).await
     }
 
     async fn recorded_holder(&self, id: ReservationId) -> Option<Arc<Upstream>> {

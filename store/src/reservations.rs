@@ -1,14 +1,18 @@
 //! Which sub-cluster holds each reservation.
 
+use std::time::Duration;
+
 use plait_policy::SubclusterId;
 use plait_proto::yarn::ReservationId;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Batch, Table};
 use crate::store::{END, MAX_PAGE, decode, now_ms};
-use crate::{Result, Store};
+use crate::{Result, Store, StoreError};
 
 const RESERVATIONS: Table = Table("reservations");
+/// No record expires this young.
+const KEPT_AT_LEAST_MS: i64 = 24 * 3600 * 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Claims {
@@ -29,6 +33,15 @@ impl Store {
             Ok(claims.home)
         });
         claim.await
+    }
+
+    /// Whether a reservation that has no record may have had one. It was minted no longer than `age` ago.
+    pub async fn doubts_reservation(&self, id: ReservationId, age: Option<Duration>) -> Result<bool> {
+        let (epoch, now) = (self.tables.refresh_epoch().await?, now_ms());
+        if epoch.is_settling(now) {
+            return Err(StoreError::Settling);
+        }
+        Ok(epoch.doubts(id.cluster_timestamp, age, now) || id.cluster_timestamp < now - KEPT_AT_LEAST_MS)
     }
 
     /// Takes back one claim on `home`, and tells whether the reservation is now free to go elsewhere.

@@ -1,7 +1,7 @@
 //! The delegation tokens that are in force, and the keys that sign them.
 
 use bytes::Bytes;
-use plait_proto::yarn::YarnDelegationTokenIdentifier as Identifier;
+use plait_proto::yarn::{ApplicationId, YarnDelegationTokenIdentifier as Identifier};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Batch, Table};
@@ -12,10 +12,16 @@ const TOKENS: Table = Table("tokens");
 const SWEPT_AT_ONCE: usize = 100;
 
 /// What a token's identifier does not say.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenRecord {
     pub renewer: String,
     pub expires_ms: i64,
+    /// The applications that carry it, if its renewer is the ResourceManager.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<ApplicationId>,
+    /// It is not cancelled when the last of them ends.
+    #[serde(default)]
+    pub outlives_jobs: bool,
 }
 
 impl Store {
@@ -88,7 +94,7 @@ mod tests {
         let store = Store::in_memory();
         let [dead, live] = [99, 100].map(|max_date| Identifier { max_date, ..Identifier::default() });
         for (token, id) in [(&dead, 1), (&live, 2)] {
-            store.change_token(token, |_| Some(TokenRecord { renewer: String::new(), expires_ms: 0 })).await.unwrap();
+            store.change_token(token, |_| Some(TokenRecord::default())).await.unwrap();
             store.ensure_token_key(id, "first".into()).await.unwrap();
         }
         store.sweep_tokens(100, 2).await.unwrap();

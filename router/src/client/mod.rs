@@ -27,8 +27,6 @@ enum Treatment {
     Home(Subject, Repeat),
     /// Goes to every sub-cluster, and the replies are merged.
     Merge(&'static Rules),
-    /// Any sub-cluster can answer.
-    Any,
     /// With Kerberos, the Routers answer these two. Else they go to any sub-cluster, and to the token's issuer.
     NewToken,
     Issuer,
@@ -44,6 +42,7 @@ enum Treatment {
     /// Goes to the home or to the secondary that has the container.
     Container(Repeat),
     Queue,
+    NewReservation,
     SubmitReservation,
     UpdateReservation,
     DeleteReservation,
@@ -80,7 +79,7 @@ impl Treatment {
             "getResourceProfiles" => Self::Merge(&tables::PROFILES),
             "getResourceProfile" => Self::Merge(&tables::PROFILE),
             "getResourceTypeInfo" => Self::Merge(&tables::RESOURCE_TYPES),
-            "getNewReservation" => Self::Any,
+            "getNewReservation" => Self::NewReservation,
             "submitReservation" => Self::SubmitReservation,
             "updateReservation" => Self::UpdateReservation,
             "deleteReservation" => Self::DeleteReservation,
@@ -114,7 +113,7 @@ impl ClientService {
         match treatment {
             Treatment::Home(subject, repeat) => Ok(call.at_home(subject, repeat).await?.0),
             Treatment::Merge(rules) => call.merged(rules).await,
-            Treatment::Any | Treatment::NewToken => call.router.at_any(|upstream| call.forward(upstream)).await,
+            Treatment::NewToken => call.router.at_any(|upstream| call.forward(upstream)).await,
             Treatment::Issuer => call.at_issuer().await,
             Treatment::NewApplication => call.new_application(&self.capabilities).await,
             Treatment::Submit => call.submit().await,
@@ -127,6 +126,7 @@ impl ClientService {
             Treatment::Containers => call.containers().await,
             Treatment::Container(repeat) => call.at_container(repeat).await,
             Treatment::Queue => call.queue().await,
+            Treatment::NewReservation => call.new_reservation().await,
             Treatment::SubmitReservation => call.submit_reservation().await,
             Treatment::UpdateReservation => call.update_reservation().await,
             Treatment::DeleteReservation => call.delete_reservation().await,

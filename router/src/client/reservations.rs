@@ -1,15 +1,25 @@
 //! The calls about reservations. A request that names none goes to any RM, which says what is wrong with it.
 
 use bytes::Bytes;
+use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
-    ReservationDeleteRequest, ReservationListRequest, ReservationSubmissionRequest, ReservationUpdateRequest,
+    GetNewReservationResponse, ReservationDeleteRequest, ReservationListRequest, ReservationSubmissionRequest,
+    ReservationUpdateRequest,
 };
+use prost::Message;
 
 use super::Call;
 use crate::Result;
 use crate::merge::tables;
 
 impl Call<'_> {
+    /// An RM says whether reservations are on. The id is the Router's.
+    pub(super) async fn new_reservation(&self) -> Result<Bytes> {
+        let reply = self.router.at_any(|upstream| self.forward(upstream)).await?;
+        let id = self.router.new_reservation_id().encode_to_vec();
+        Ok(wire::replace(&reply, &[GetNewReservationResponse::RESERVATION_ID], Value::Bytes(&id))?.into())
+    }
+
     pub(super) async fn submit_reservation(&self) -> Result<Bytes> {
         let request: ReservationSubmissionRequest = self.decode()?;
         let (Some(id), Some(queue)) = (request.reservation_id, request.queue) else {

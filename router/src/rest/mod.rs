@@ -139,6 +139,7 @@ async fn respond(
         (Treatment::Container, _) => call.at_container().boxed(),
         (Treatment::NewApplication, _) => call.new_application().boxed(),
         (Treatment::Submit, _) => call.submit().boxed(),
+        (Treatment::NewReservation, _) => call.new_reservation().boxed(),
         (Treatment::SubmitReservation, _) => call.submit_reservation().boxed(),
         (Treatment::UpdateReservation, _) => call.update_reservation().boxed(),
         (Treatment::DeleteReservation, _) => call.delete_reservation().boxed(),

@@ -5,9 +5,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Request;
 use http::header::CONTENT_TYPE;
+use plait_ipc::token::{self, Credentials};
 use plait_ipc::{CallError, Identity};
 use plait_proto::wire;
-use plait_proto::yarn::{ApplicationSubmissionContext, ReservationId, Resource};
+use plait_proto::yarn::{ApplicationSubmissionContext, ContainerLaunchContext, ReservationId, Resource};
 use tokio::time::timeout;
 
 use super::call::{Call, MAX_REPLY_BYTES, exception_for, header_text};
@@ -24,6 +25,7 @@ const CAPABILITY_DEADLINE: Duration = Duration::from_secs(1);
 const SUBMISSION: &str = "application-submission-context";
 const APPLICATION_ID: &str = "application-id";
 const KEEP_CONTAINERS: &str = "keep-containers-across-application-attempts";
+const CANCEL_TOKENS: &str = "cancel-tokens-when-complete";
 const RESERVATION_ID: &str = "reservation-id";
 /// In the order of their field numbers in Hadoop's `LogAggregationContext`, from 1.
 const LOG_SETTINGS: [&str; 6] = [
@@ -68,6 +70,15 @@ impl Call<'_> {
             self.send(home, request)
         };
         Ok(self.router.submit(&self.user, &context, original, send).await?)
+    }
+
+    /// An RM says whether reservations are on. The id is the Router's.
+    pub(super) async fn new_reservation(&self) -> Outcome {
+        let reply = self.at_any().await?;
+        let Ok(mut new) = Document::parse(self.format, reply.body(), "new-reservation") else { return Ok(reply) };
+        new.root.put(RESERVATION_ID, &self.router.new_reservation_id().to_string());
+        let body = new.write();
+        Ok(reply.map(|_| body.into()))
     }
 
     pub(super) async fn submit_reservation(&self) -> Outcome {
@@ -120,7 +131,7 @@ pub(crate) async fn resubmit(
 fn edited<'a>(mut body: Document<'a>, edits: &Edits) -> Document<'a> {
     edits.queue.iter().for_each(|queue| body.root.put("queue", queue));
     if edits.keep_tokens {
-        body.root.put("cancel-tokens-when-complete", "false");
+        body.root.put(CANCEL_TOKENS, "false");
     }
     body
 }
@@ -135,6 +146,7 @@ fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault>
         tag.set_text(&text);
         application_tags.push(text);
     }
+    let am_container_spec = ContainerLaunchContext { tokens: credentials(body), ..ContainerLaunchContext::default() };
     let labels = ["am-container-node-label-expression", "app-node-label-expression"].map(|name| body.text_at(name));
     let defaults = ApplicationSubmissionContext::default();
     Ok(ApplicationSubmissionContext {
@@ -142,6 +154,8 @@ fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault>
         application_name: body.text_at("application-name").unwrap_or_default(),
         application_type: body.text_at("application-type").unwrap_or_default(),
         application_tags,
+        am_container_spec,
+        cancel_tokens_when_complete: body.value_at(CANCEL_TOKENS).unwrap_or(true),
         queue: body.settle("queue").unwrap_or_else(|| defaults.queue.clone()),
         unmanaged_am: body.value_at("unmanaged-AM").unwrap_or_default(),
         resource: Some(Resource {
@@ -155,6 +169,14 @@ fn context_of(body: &mut Element) -> Result<ApplicationSubmissionContext, Fault>
         reservation_id: body.value_at(RESERVATION_ID),
         ..defaults
     })
+}
+
+/// The job's tokens, as a submission over RPC holds them.
+fn credentials(body: &Element) -> Option<Bytes> {
+    let mut body = body.clone();
+    let entries = body.child_mut("am-container-spec")?.child_mut("credentials")?.child_mut("tokens")?.all_mut("entry");
+    let tokens = entries.filter_map(|entry| Some((String::new(), token::from_text(&entry.text_at("value")?)?)));
+    Some(Credentials { tokens: tokens.collect(), secrets: Vec::new() }.write().into())
 }
 
 /// The job's log settings as its secondaries are given them.
@@ -171,6 +193,19 @@ fn log_context(body: &Element) -> Option<Bytes> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_submissions_tokens_are_read_for_their_renewal() {
+        let token = token::issue(b"key", token::DELEGATION_KIND, &Resource::default());
+        let entry = serde_json::json!([{"key": "rm", "value": token::to_text(&token)}]);
+        let spec = serde_json::json!({"credentials": {"tokens": {"entry": entry}}});
+        let body = serde_json::json!({"application-id": "application_1_1", "am-container-spec": spec}).to_string();
+        let mut body = Document::parse(Format::Json, body.as_bytes(), SUBMISSION).ok().unwrap();
+
+        let context = context_of(&mut body.root).ok().unwrap();
+
+        assert_eq!(Credentials::read(&context.am_container_spec.tokens.unwrap()).unwrap().tokens[0].1, token);
+    }
 
     #[test]
     fn a_submissions_log_settings_are_kept_for_its_secondaries() {

@@ -4,6 +4,7 @@
 //! others, `tokens` mints delegation tokens, `spnego` signs callers in over HTTP, and `audit` records changes.
 
 mod audit;
+mod job_tokens;
 mod proxy_users;
 mod spnego;
 mod terms;

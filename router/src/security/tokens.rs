@@ -1,7 +1,8 @@
 //! Delegation tokens. Their keys and records are in the store and are read at each use, so all Routers agree at once.
 //!
 //! An RM rejects a job with a token that it cannot renew, and it can renew only its own. It leaves alone one that
-//! names no renewer. So the identifier names none, and the record does.
+//! names no renewer. So the identifier names none, and the record does. `job_tokens` then does the RM's
+//! part.
 
 use bytes::Bytes;
 use plait_ipc::token::{self, DELEGATION_KIND};
@@ -41,9 +42,8 @@ impl Router {
             sequence_number: rand::random_range(1..i32::MAX),
             master_key_id: key_at(now),
         };
-        // The RM would have kept it alive for as long as its job ran.
-        let lasts = if terms.is_resource_manager(&renewer) { i64::MAX } else { terms.token_renewal_ms() };
-        let record = TokenRecord { renewer, expires_ms: now.saturating_add(lasts).min(identifier.max_date) };
+        let expires_ms = now.saturating_add(terms.token_renewal_ms()).min(identifier.max_date);
+        let record = TokenRecord { renewer, expires_ms, ..TokenRecord::default() };
 
         self.store.sweep_tokens(now, key_at(now.saturating_sub(terms.token_lifetime_ms())) - 1).await?;
         let fresh = rand::random::<[u8; 32]>().to_vec().into();
@@ -96,9 +96,13 @@ impl Router {
         let identifier = Identifier::decode(encoded).map_err(|_| unknown())?;
         let (record, key) =
             tokio::try_join!(self.store.token(&identifier), self.store.token_key(identifier.master_key_id))?;
-        match record.zip(key).ok_or_else(unknown)? {
-            (record, _) if record.expires_ms < now_ms() => Err(Error::InvalidToken("the token has expired")),
-            (record, key) => Ok((identifier, record, token::sign(&key, encoded))),
+        let (record, key) = record.zip(key).ok_or_else(unknown)?;
+        match self.token_expiry(&record).await? {
+            None => Err(Error::InvalidToken("the token was cancelled when the jobs that carried it ended")),
+            Some(expiry) if expiry.min(identifier.max_date) < now_ms() => {
+                Err(Error::InvalidToken("the token has expired"))
+            }
+            Some(_) => Ok((identifier, record, token::sign(&key, encoded))),
         }
     }
 }

@@ -65,7 +65,7 @@ impl Router {
                 Step::Search => errand.search().await,
                 Step::Send(home) => {
                     if let Some(answer) = errand.send(home, &send).await? {
-                        return Ok(answer);
+                        return self.tie_tokens_to(context).await.map(|()| answer);
                     }
                 }
                 Step::Pause => {

@@ -10,7 +10,7 @@ use plait_proto::yarn::*;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
 
-use super::{over, preferring, thrown};
+use super::{impatient, over, preferring, thrown};
 use crate::federation::{ScriptedRm, context, id};
 
 const RESERVATION: ReservationId = ReservationId { cluster_timestamp: 5, id: 1 };
@@ -114,6 +114,29 @@ async fn a_repeated_reservation_whose_record_was_lost_goes_to_its_holder() {
     }
 
     assert_eq!(rms.each_ref().map(|rm| rm.seen("submitReservation").len()), [0, 2]);
+}
+
+#[tokio::test]
+async fn while_its_holder_is_silent_a_reservation_whose_record_was_lost_waits_but_a_new_one_does_not() {
+    let rms = [planner(true).await, ScriptedRm::start(async |_| Ok(Bytes::new())).await];
+    let federation = over(&rms).limits(impatient).start().await;
+    federation.apply_policy(&preferring(&["sc0", "sc1"])).await;
+    let client = federation.client(0);
+    let new = async || {
+        let reservation_id = Some(client.call(&GetNewReservationRequest {}).await.unwrap().reservation_id);
+        ReservationSubmissionRequest { reservation_id, ..submission() }
+    };
+    let (before, lost) = (federation.backend.commits().await, new().await);
+    client.call(&lost).await.unwrap();
+
+    federation.backend.fail_over_to(before).await;
+    let [holder, other] = rms;
+    drop(holder);
+    federation.seen_down("sc0", true).await;
+
+    eventually("a new reservation to be taken", async || client.call(&new().await).await.ok()).await;
+    assert!(thrown(client.call(&lost).await, class::STANDBY).message.contains("sc0"));
+    assert_eq!(other.seen("submitReservation").len(), 1);
 }
 
 #[tokio::test]

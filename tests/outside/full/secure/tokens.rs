@@ -23,7 +23,7 @@ async fn sign_in(router: &Router, token: &Token) -> Result<(), CallError> {
 }
 
 #[tokio::test]
-async fn a_token_outlives_its_router_and_a_job_that_holds_only_it_submits_a_child() {
+async fn a_token_outlives_its_router_lets_its_job_submit_a_child_and_ends_with_that_job() {
     let mut fleet = Fleet::shared().await;
     let alice = fleet.realm.client("alice", &fleet.routers[0]).await;
     // Jobs name the RM as the renewer, and an RM rejects a job whose token it cannot renew.
@@ -45,7 +45,9 @@ async fn a_token_outlives_its_router_and_a_job_that_holds_only_it_submits_a_chil
         resource: Some(Resource { memory: 256, virtual_cores: 1, ..Resource::default() }),
         am_container_spec: ContainerLaunchContext {
             command: vec![format!("sh {} 2><LOG_DIR>/stderr", script.display())],
-            tokens: Some(Credentials { tokens: vec![("router".into(), token)], secrets: Vec::new() }.write().into()),
+            tokens: Some(
+                Credentials { tokens: vec![("router".into(), token.clone())], secrets: Vec::new() }.write().into(),
+            ),
             ..Default::default()
         },
         max_app_attempts: 1,
@@ -61,6 +63,12 @@ async fn a_token_outlives_its_router_and_a_job_that_holds_only_it_submits_a_chil
     let listed = client.call(&GetApplicationsRequest::default()).await.unwrap().applications;
     let child = listed.iter().find(|it| it.name == "child").unwrap_or_else(|| panic!("{}", parent.diagnostics));
     assert_eq!((child.final_application_status(), &*child.user), (FinalApplicationStatus::AppSucceeded, "alice"));
+
+    let refusal = eventually("the token to end", async || sign_in(&fleet.routers[1], &token).await.err()).await;
+    assert!(
+        refusal.is(class::INVALID_TOKEN) && refusal.to_string().contains("jobs that carried it ended"),
+        "{refusal}"
+    );
 }
 
 #[tokio::test]
