@@ -1,6 +1,9 @@
 //! `yarn rmadmin` and `yarn routeradmin` through the Router.
 
-use plait_harness::{Client, Lab, Router};
+use plait_harness::{Client, Lab, PATIENCE, Router};
+use plait_ipc::{Endpoints, Identity};
+use plait_proto::protocol;
+use plait_proto::yarn::DeleteFederationQueuePoliciesRequest;
 
 use crate::estate::{Estate, home_in, plait};
 
@@ -48,6 +51,12 @@ async fn routeradmin_edits_the_policy_that_plait_shows() {
     assert!(has_row(&members, &["sc1", "SC_RUNNING"]) && has_row(&members, &["sc2", "SC_RUNNING"]), "{members}");
     let kept = routeradmin(&["-subCluster", "-deregisterSubCluster", "-sc", "sc1"]).await;
     assert!(has_row(&kept, &["sc1", "NONE", "It answers"]), "{kept}");
+
+    // These clusters keep Hadoop's default, by which everyone is an admin.
+    let admin_port = Endpoints::new([format!("{}:8052", estate.up.ip)]);
+    let stranger = plait_ipc::Client::new(admin_port, protocol::ADMIN, Identity::user("eve"));
+    let refusal = stranger.call(&DeleteFederationQueuePoliciesRequest::default(), PATIENCE).await.unwrap_err();
+    assert!(refusal.to_string().contains("yarn.admin.acl names its admins"), "{refusal}");
 
     assert!(routeradmin(&["-policy", "-s", "root.etl;sc1:0.7,sc2:0.3;sc1:0.6,sc2:0.4;1.0"]).await.contains("Success"));
     let saved = shown().await;

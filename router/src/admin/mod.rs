@@ -71,7 +71,8 @@ struct Admin<'a> {
 
 impl Admin<'_> {
     async fn require_admin(&self) -> Result<(), Exception> {
-        Ok(self.router.require_admin(&self.user).await?)
+        self.router.require_admin(&self.user).await?;
+        Ok(self.router.require_named_admins(&self.actor).await?)
     }
 }
 

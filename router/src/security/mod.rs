@@ -1,7 +1,8 @@
 //! Who may call. A Router is secure if it has a keytab, or once any member is: it then serves only proven callers.
 //!
 //! What it demands of them comes from the members' own settings, in `terms`. `proxy_users` checks callers who act for
-//! others, `tokens` mints delegation tokens, `spnego` signs callers in over HTTP, and `audit` records changes.
+//! others, `tokens` mints delegation tokens, `job_tokens` ties them to jobs, `spnego` signs callers in over HTTP, and
+//! `audit` records changes.
 
 mod audit;
 mod job_tokens;
@@ -18,6 +19,7 @@ pub(crate) use audit::Actor;
 use moka::sync::Cache;
 use plait_ipc::{Acceptor, Admission, Caller, Identity, Keyring};
 use plait_policy::SubclusterId;
+use plait_proto::login_name;
 use plait_proto::yarn::CheckForDecommissioningNodesRequest;
 pub(crate) use terms::Terms;
 
@@ -26,6 +28,7 @@ use crate::{Cost, Error, Gathered, Result, Router, Upstream, User};
 /// How long the ResourceManagers' word on a user's groups, or on an operator, is taken to hold.
 const ANSWERS_LAST: Duration = Duration::from_secs(30);
 const ANSWERS_KEPT: u64 = 10_000;
+const STRANGER: &str = "plait-acl-check";
 
 pub(crate) const NO_KEYTAB: &str = "a sub-cluster needs Kerberos, and this Router has no --keytab and --principal";
 
@@ -84,22 +87,41 @@ impl Router {
         self.admit(&caller.identity(), cost, request_bytes).await
     }
 
-    /// A change to the federation needs a caller whom every ResourceManager that is up takes for an admin. They are
-    /// asked, as the caller, by the one admin call that checks `yarn.admin.acl` and changes nothing.
+    /// A change to the federation needs a caller whom every ResourceManager that is up takes for an admin.
     pub(crate) async fn require_admin(&self, user: &User) -> Result<()> {
         if self.is_secure() && !self.federation().terms.secure_members().any(|member| member.names_admins) {
             let advice = "no secure sub-cluster's yarn.admin.acl names its admins, so use the operator's secret";
             return Err(Error::Invalid(advice.to_owned()));
         }
-        let request = &CheckForDecommissioningNodesRequest::default();
-        let check = |upstream: Arc<Upstream>| async move { user.call(&upstream, request).await };
-        let Gathered { answers, missing } = self.ask(&self.federation().upstreams, check).await;
+        let Gathered { answers, missing } = self.ask_if_admin(user).await;
         let refusal = match missing.iter().find(|failure| !failure.is_silence()) {
             Some(failure) => format!("only an admin of every sub-cluster may do this: {failure}"),
             None if answers.is_empty() => format!("cannot tell who is an admin: {}", Error::NoneAnswered(missing)),
             None => return Ok(()),
         };
         Err(Error::Invalid(refusal))
+    }
+
+    /// By default `yarn.admin.acl` takes everyone for an admin, which must not open the federation to everyone. With
+    /// security off the members' settings may be unknown, so they are asked about a user whom no list would name.
+    pub(crate) async fn require_named_admins(&self, caller: &Actor) -> Result<()> {
+        let is_own_user = caller.name == login_name() && caller.peer.ip().to_canonical().is_loopback();
+        if self.is_secure() || is_own_user {
+            return Ok(());
+        }
+        let asked = self.ask_if_admin(&self.user(&Identity::user(STRANGER))).await;
+        if asked.missing.iter().any(|failure| !failure.is_silence()) {
+            return Ok(());
+        }
+        let advice = "no sub-cluster's yarn.admin.acl names its admins; name them in one, or use `plait policy`";
+        Err(Error::Invalid(advice.to_owned()))
+    }
+
+    /// Makes the one admin call that checks `yarn.admin.acl` and changes nothing.
+    async fn ask_if_admin(&self, user: &User) -> Gathered<()> {
+        let request = &CheckForDecommissioningNodesRequest::default();
+        let check = |upstream: Arc<Upstream>| async move { user.call(&upstream, request).await.map(drop) };
+        self.ask(&self.federation().upstreams, check).await
     }
 
     /// As [`Self::require_admin`], but a yes holds for a while, since operators' tools poll.

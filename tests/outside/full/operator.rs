@@ -117,7 +117,9 @@ async fn the_queue_filter_agrees_with_each_stock_scheduler() {
 
 #[tokio::test]
 async fn rmadmin_reaches_each_nodes_owner_and_only_admins_change_the_policy() {
-    let lab = Lab::builder("rmadmin").set("yarn.node-labels.enabled", true).set("yarn.admin.acl", login_name());
+    let lab = Lab::builder("rmadmin")
+        .set("yarn.node-labels.enabled", true)
+        .set("yarn.admin.acl", format!("{},ops", login_name()));
     let lab = lab.cluster(Cluster::new("sc1", Scheduler::Capacity)).cluster(Cluster::new("sc2", Scheduler::Capacity));
     let lab = lab.start().await;
     let up = plait(&lab).up(&lab).await;
@@ -157,9 +159,11 @@ async fn rmadmin_reaches_each_nodes_owner_and_only_admins_change_the_policy() {
         .await;
     assert!(node("sc1").await["nodeAttributesInfo"].to_string().contains("linux"));
 
-    let stranger =
-        plait_ipc::Client::new(Endpoints::new([format!("{}:8052", up.ip)]), protocol::ADMIN, Identity::user("eve"));
+    let admin_port = Endpoints::new([format!("{}:8052", up.ip)]);
+    let [stranger, admin] =
+        ["eve", "ops"].map(|name| plait_ipc::Client::new(admin_port.clone(), protocol::ADMIN, Identity::user(name)));
     let save = SaveFederationQueuePolicyRequest { queue: "etl".into(), ..Default::default() };
     assert!(stranger.call(&save, PATIENCE).await.unwrap_err().to_string().contains("only an admin"));
     client.yarn(&["routeradmin", "-policy", "-s", "etl;sc1:1;sc1:1;0"]).succeed().await;
+    admin.call(&DeleteFederationQueuePoliciesRequest { queues: vec!["etl".into()] }, PATIENCE).await.unwrap();
 }

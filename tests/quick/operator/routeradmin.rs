@@ -1,5 +1,6 @@
 use plait_harness::eventually;
 use plait_policy::Snapshot;
+use plait_proto::login_name;
 use plait_proto::site::RmAddress;
 use plait_proto::yarn::*;
 use plait_store::{Report, now_ms};
@@ -37,13 +38,24 @@ async fn only_an_admin_of_the_subclusters_may_change_the_federation() {
 }
 
 #[tokio::test]
+async fn subclusters_that_take_everyone_for_an_admin_let_only_the_routers_own_user_change_the_federation() {
+    let (federation, save) = (Federation::of(&["a"]).start().await, batch(&[("default", "a:1")]));
+
+    let error = admin_call(&federation, "eve", &save).await.unwrap_err();
+
+    assert!(error.to_string().contains("yarn.admin.acl names its admins"), "{error}");
+    assert_eq!(federation.store.policy().await.unwrap(), None);
+    admin_call(&federation, &login_name(), &save).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_batch_is_saved_whole_or_not_at_all_and_lists_by_page() {
     let federation = Federation::of(&["a", "b"]).start().await;
-    let error = admin_call(&federation, "root", &batch(&[("q1", "a:1"), ("q2", "zz:1")])).await.unwrap_err();
+    let error = admin_call(&federation, &login_name(), &batch(&[("q1", "a:1"), ("q2", "zz:1")])).await.unwrap_err();
     assert!(error.to_string().contains("unknown sub-cluster \"zz\""), "{error}");
     assert_eq!(federation.store.policy().await.unwrap(), None);
 
-    admin_call(&federation, "root", &batch(&[("q1", "a:1"), ("q2", "b:1"), ("q3", "a:1,b:3")])).await.unwrap();
+    admin_call(&federation, &login_name(), &batch(&[("q1", "a:1"), ("q2", "b:1"), ("q3", "a:1,b:3")])).await.unwrap();
     let page = async |current_page| {
         let request = QueryFederationQueuePoliciesRequest { page_size: 2, current_page, ..Default::default() };
         admin_call(&federation, "ann", &request).await
@@ -73,7 +85,7 @@ async fn deregistering_removes_only_a_subcluster_that_has_long_been_silent() {
     let reports = || federation.routers[0].router.federation().view.reports.len();
     eventually("the reports", async || (reports() == 3).then_some(())).await;
 
-    let reply = admin_call(&federation, "root", &DeregisterSubClusterRequest::default()).await.unwrap();
+    let reply = admin_call(&federation, &login_name(), &DeregisterSubClusterRequest::default()).await.unwrap();
     let outcomes: Vec<_> = reply.deregister_sub_clusters.iter().map(|row| row.deregister_state.as_str()).collect();
     assert_eq!(outcomes, ["NONE", "NONE", "SUCCESS"]);
     let left = admin_call(&federation, "ann", &GetSubClustersRequest {}).await.unwrap().sub_clusters;
@@ -86,9 +98,9 @@ async fn a_record_can_be_deleted_only_once_its_application_has_ended() {
     let federation = Federation::of(&["a"]).start().await;
     let app = federation.client(0).start("default").await;
     let request = DeleteFederationApplicationRequest { application: app.to_string() };
-    assert!(admin_call(&federation, "root", &request).await.unwrap_err().to_string().contains("kill it first"));
+    assert!(admin_call(&federation, &login_name(), &request).await.unwrap_err().to_string().contains("kill it first"));
     federation.client(0).kill(app).await.unwrap();
-    eventually("the deletion", async || admin_call(&federation, "root", &request).await.ok()).await;
+    eventually("the deletion", async || admin_call(&federation, &login_name(), &request).await.ok()).await;
     assert_eq!(federation.store.app(app).await.unwrap(), None);
-    assert!(admin_call(&federation, "root", &request).await.unwrap_err().to_string().contains("no record"));
+    assert!(admin_call(&federation, &login_name(), &request).await.unwrap_err().to_string().contains("no record"));
 }
