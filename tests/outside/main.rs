@@ -4,6 +4,7 @@ mod admin;
 mod agent;
 mod apps;
 mod builtin;
+mod campaign;
 mod client_calls;
 mod console;
 mod doctor;

@@ -40,21 +40,31 @@ impl Redis {
 
     /// A primary, two replicas and three Sentinels.
     pub async fn sentinel(sandbox: &Sandbox) -> Self {
-        let mut servers = vec![RedisServer::start(sandbox, "").await];
-        let primary = format!("{} {PORT}", servers[0].ip);
+        Self::sentinel_behind(sandbox, |ip, _| ip).await
+    }
+
+    /// The same, but they are known, to one another too, by the address that `front` gives for an address and a port.
+    pub async fn sentinel_behind(sandbox: &Sandbox, front: impl Fn(Ipv4Addr, u16) -> Ipv4Addr) -> Self {
+        let spawn = async |port, announce: &str, settings: &str| {
+            let ip = sandbox.fresh_ip();
+            let known_as = front(ip, port);
+            let server = RedisServer::spawn(sandbox, ip, port, &format!("{announce} {known_as}\n{settings}")).await;
+            RedisServer { known_as, ..server }
+        };
+        let mut servers = vec![spawn(PORT, "replica-announce-ip", "").await];
+        let primary = format!("{} {PORT}", servers[0].known_as);
         for _ in 0..2 {
-            servers.push(RedisServer::start(sandbox, &format!("replicaof {primary}")).await);
+            servers.push(spawn(PORT, "replica-announce-ip", &format!("replicaof {primary}")).await);
         }
         servers[0].shows(&["INFO", "replication"], "state=online", 2).await;
+        let settings = format!(
+            "sentinel monitor {MASTER} {primary} 2\nsentinel auth-pass {MASTER} {}\n\
+             sentinel down-after-milliseconds {MASTER} {CALM_MS}\nsentinel failover-timeout {MASTER} 5000",
+            Self::PASSWORD
+        );
         let mut sentinels = Vec::new();
         for _ in 0..3 {
-            let ip = sandbox.fresh_ip();
-            let settings = format!(
-                "sentinel announce-ip {ip}\nsentinel monitor {MASTER} {primary} 2\nsentinel auth-pass {MASTER} {}\n\
-                 sentinel down-after-milliseconds {MASTER} {CALM_MS}\nsentinel failover-timeout {MASTER} 5000",
-                Self::PASSWORD
-            );
-            sentinels.push(RedisServer::spawn(sandbox, ip, SENTINEL_PORT, &settings).await);
+            sentinels.push(spawn(SENTINEL_PORT, "sentinel announce-ip", &settings).await);
         }
         for sentinel in &sentinels {
             sentinel.shows(&["INFO", "sentinel"], "slaves=2,sentinels=3", 1).await;
@@ -84,8 +94,8 @@ impl Redis {
     }
 
     fn new(scheme: &str, servers: Vec<RedisServer>, sentinels: Vec<RedisServer>, rest: &str) -> Self {
-        let hosts: Vec<_> =
-            if sentinels.is_empty() { &servers } else { &sentinels }.iter().map(RedisServer::address).collect();
+        let listed = if sentinels.is_empty() { &servers } else { &sentinels };
+        let hosts: Vec<_> = listed.iter().map(|server| format!("{}:{}", server.known_as, server.port)).collect();
         Self { url: format!("{scheme}://:{}@{}{rest}", Self::PASSWORD, hosts.join(",")), servers, sentinels }
     }
 
@@ -97,7 +107,8 @@ impl Redis {
                 None => None,
             };
             for (index, server) in self.servers.iter().enumerate() {
-                let is_named = named.as_ref().is_none_or(|named| named.lines().next() == Some(&server.ip.to_string()));
+                let ip = server.known_as.to_string();
+                let is_named = named.as_ref().is_none_or(|named| named.lines().next() == Some(&ip));
                 // Only a primary that owns the slot takes a write.
                 if is_named && server.cli(&["DEL", "{plait}:probe"]).await == "0" {
                     return Some(index);
@@ -118,7 +129,7 @@ impl Redis {
     pub async fn kill_primary(&mut self) {
         let old = self.primary().await;
         self.servers[old].daemon.kill();
-        self.suspect_after(ALERT_MS).await;
+        self.fail_over_unaided().await;
         self.primary().await;
         self.suspect_after(CALM_MS).await;
         self.on_all(&["CONFIG", "SET", "masterauth", Self::PASSWORD]).await;
@@ -130,6 +141,11 @@ impl Redis {
         self.sentinels[0].shows(&["SENTINEL", "FAILOVER", MASTER], "OK", 1).await;
         eventually("another Redis primary", async || (self.primary().await != old).then_some(())).await;
         self.on_all(&["CONFIG", "SET", "masterauth", Self::PASSWORD]).await;
+    }
+
+    /// From now on, a primary that is silent for two seconds is replaced.
+    pub async fn fail_over_unaided(&self) {
+        self.suspect_after(ALERT_MS).await;
     }
 
     async fn suspect_after(&self, ms: &str) {
@@ -149,6 +165,7 @@ impl Redis {
 pub struct RedisServer {
     pub daemon: Daemon,
     ip: Ipv4Addr,
+    known_as: Ipv4Addr,
     port: u16,
     sandbox: Sandbox,
 }
@@ -171,7 +188,8 @@ impl RedisServer {
         let mut command = sandbox.command("redis-server");
         command.arg(sandbox.write(&format!("{name}/redis.conf"), config + settings + "\n"));
         command.args((port == SENTINEL_PORT).then_some("--sentinel"));
-        let mut server = Self { daemon: sandbox.daemon(&name, command), ip, port, sandbox: sandbox.clone() };
+        let mut server =
+            Self { daemon: sandbox.daemon(&name, command), ip, known_as: ip, port, sandbox: sandbox.clone() };
         let address = server.address();
         server.daemon.listening(address).await;
         server

@@ -1,9 +1,9 @@
 //! Several Routers on one Redis, while they and Redis fail. The ResourceManagers themselves are the judges.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use plait_campaign::Sighting;
 use plait_harness::{Cluster, Daemon, Lab, PATIENCE, Plait, Redis, Router, Scheduler, eventually};
 use plait_job::Client;
 use plait_proto::yarn::{
@@ -64,20 +64,8 @@ async fn new_id(client: &Client) -> ApplicationId {
     client.new_application().await.unwrap().application_id
 }
 
-/// The clusters that have each application, by their own word.
-async fn homes(lab: &Lab) -> BTreeMap<ApplicationId, Vec<&str>> {
-    let mut homes = BTreeMap::<_, Vec<_>>::new();
-    for cluster in &lab.clusters {
-        let direct = Client::new([&cluster.rms[0].address.client], "ada");
-        for report in direct.call(&GetApplicationsRequest::default()).await.unwrap().applications {
-            homes.entry(report.application_id).or_default().push(cluster.id.as_str());
-        }
-    }
-    homes
-}
-
 async fn assert_each_runs_once(lab: &Lab, ids: &[ApplicationId]) {
-    let homes = homes(lab).await;
+    let homes = Sighting::of(lab).await.homes();
     let wrong: Vec<_> =
         ids.iter().map(|id| (id, homes.get(id))).filter(|(_, at)| at.is_none_or(|at| at.len() != 1)).collect();
     assert!(wrong.is_empty(), "{} applications are lost or doubled: {wrong:?}", wrong.len());
@@ -148,7 +136,7 @@ async fn repeated_submissions_run_once_while_routers_die_and_redis_loses_writes(
 
     let ids = accepted.borrow().clone();
     assert_each_runs_once(&lab, &ids).await;
-    let in_first = homes(&lab).await.values().filter(|at| at[0] == "sc1").count();
+    let in_first = Sighting::of(&lab).await.homes().values().filter(|at| at[0] == "sc1").count();
     assert!((JOBS / 4..JOBS * 3 / 4).contains(&in_first), "sc1 got {in_first} jobs, so routing was not random");
     for client in &fleet.pinned_clients() {
         let find = async |&id| assert_eq!(client.report(id).await.unwrap().application_id, id);
