@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use plait_policy::MAX_POLICY_BYTES;
-use plait_proto::control::operator::{BackupRequest, RestoreRequest, Restored};
+use plait_proto::control::operator::{BackupFile, BackupRequest, RestoreRequest, Restored};
 use plait_proto::login_name;
 use plait_store::Backup;
 use serde_json::json;
@@ -12,8 +11,6 @@ use serde_json::json;
 use super::{Api, call, count, show};
 use crate::client::ClientArgs;
 use crate::{input, output};
-
-const MAX_BYTES: usize = 2 * MAX_POLICY_BYTES;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  plait backup plait-backup.json\n  plait backup - | gzip > plait-backup.json.gz")]
@@ -32,17 +29,19 @@ impl BackupArgs {
             return output::print(backup.text.trim_end());
         }
         replace(&file, &backup.text).with_context(|| format!("cannot write {}", file.display()))?;
-        let (subclusters, versions) = (backup.subclusters, backup.policy_versions);
-        show(&client, &json!({ "file": file, "subclusters": subclusters, "policy_versions": versions }), |_| {
+        let BackupFile { subclusters, policy_versions: versions, applications, .. } = backup;
+        let written = json!({ "file": file, "subclusters": subclusters, "policy_versions": versions, "applications": applications });
+        show(&client, &written, |_| {
             let (subclusters, versions) = (count(subclusters, "sub-cluster"), count(versions, "policy version"));
-            format!("Wrote {subclusters} and {versions} to {}.", file.display())
+            let records = count(applications, "application record");
+            format!("Wrote {subclusters} and {versions} to {}, with {records}.", file.display())
         })
     }
 }
 
 fn replace(path: &Path, text: &str) -> anyhow::Result<()> {
     if let Ok(present) = path.metadata() {
-        let is_backup = || input::read(path, MAX_BYTES).is_ok_and(|text| Backup::parse(&text).is_ok());
+        let is_backup = || input::read(path, Backup::MAX_BYTES).is_ok_and(|text| Backup::parse(&text).is_ok());
         ensure!(present.is_file() && (present.len() == 0 || is_backup()), "it exists, and is not a backup");
     }
     Ok(output::replace_file(path, text)?)
@@ -63,7 +62,7 @@ pub(crate) struct RestoreArgs {
 impl RestoreArgs {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
         let name = || self.file.display().to_string();
-        let text = input::read(&self.file, MAX_BYTES).with_context(name)?;
+        let text = input::read(&self.file, Backup::MAX_BYTES).with_context(name)?;
         Backup::parse(&text).with_context(name)?;
         let request = RestoreRequest { text, author: login_name() };
         let restored = call(&self.client.link()?, request, Api::restore).await?;
@@ -81,8 +80,9 @@ fn describe(restored: &Restored) -> String {
         lists.iter().filter(|(_, ids)| !ids.is_empty()).map(|(what, ids)| format!("{what}: {}\n", ids.join(", ")));
     let change = if restored.policy_changed { "is now" } else { "was already" };
     format!(
-        "{}The backup's policy {change} in force, as version {}.",
+        "{}Put back {}.\nThe backup's policy {change} in force, as version {}.",
         lines.collect::<String>(),
+        count(restored.applications, "application record"),
         restored.policy_version
     )
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Batch, Cell, Lineage, Table};
@@ -31,6 +32,9 @@ pub(crate) struct Epoch {
     /// After a loss, claims pause until submissions that rest on lost claims have arrived, so that a search finds
     /// them. `None` in the first epoch of a new store.
     settles_ms: Option<i64>,
+    /// As it is in the store, where a later version of Plait may have put more.
+    #[serde(skip)]
+    stored: Option<Bytes>,
 }
 
 impl Epoch {
@@ -38,7 +42,13 @@ impl Epoch {
         let began_ms = time_after(previous.map_or(0, |epoch| epoch.began_ms));
         let pause = SEND_WITHIN + lineage.as_ref().map_or(Duration::ZERO, |lineage| lineage.overlap);
         let settles_ms = previous.map(|_| began_ms + pause.as_millis() as i64);
-        Self { began_ms, lineage: lineage.map(|lineage| lineage.id), settles_ms }
+        let epoch = Self { began_ms, lineage: lineage.map(|lineage| lineage.id), settles_ms, stored: None };
+        Self { stored: Some(encode(&epoch)), ..epoch }
+    }
+
+    /// Whether the back end is one that can lose writes.
+    pub(crate) fn may_end(&self) -> bool {
+        self.lineage.is_some()
     }
 
     pub(crate) fn is_settling(&self, now_ms: i64) -> bool {
@@ -54,12 +64,12 @@ impl Epoch {
             None => id_timestamp.saturating_sub(ID_AHEAD_MS),
         };
         let trusted_from = self.settles_ms.unwrap_or(self.began_ms - ID_BEHIND_MS - ID_AHEAD_MS);
-        self.lineage.is_some() && minted_after < trusted_from
+        self.may_end() && minted_after < trusted_from
     }
 
     /// Makes the batch commit only while this epoch lasts.
     pub(crate) fn guard(&self, batch: &mut Batch) {
-        batch.expected.push(Cell { table: META, key: EPOCH_KEY.into(), value: Some(encode(self)) });
+        batch.expected.push(Cell { table: META, key: EPOCH_KEY.into(), value: self.stored.clone() });
         batch.lineage = self.lineage.clone();
     }
 
@@ -93,7 +103,7 @@ impl Tables {
                 let found = String::from_utf8_lossy(&found).into_owned();
                 return Err(StoreError::Format { store: self.backend.name().into(), found, expected: FORMAT });
             }
-            let epoch = match cell.decode::<Epoch>()? {
+            let epoch = match cell.decode()?.map(|epoch| Epoch { stored: cell.value.clone(), ..epoch }) {
                 Some(stored) if stored.holds(lineage.as_ref(), known.as_deref()) => stored,
                 stored => {
                     let epoch = Epoch::after(stored.as_ref().or(known.as_deref()), lineage);

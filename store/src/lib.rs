@@ -7,6 +7,7 @@
 //!
 //! It uses `plait-policy` and `plait-proto`.
 
+mod amend;
 mod apps;
 mod audit;
 pub mod backend;

@@ -44,7 +44,7 @@ pub(crate) struct Membership {
     pub(crate) member: Member,
     #[serde(default)]
     pub(crate) removed: bool,
-    /// Zero until the first change, so that an agent that registers with an emptied store undoes no cordon.
+    /// Zero after a first registration, so that an agent that finds an emptied store undoes nothing.
     #[serde(default)]
     pub(crate) changed_ms: i64,
 }
@@ -116,10 +116,12 @@ impl Store {
         change: impl Fn(Option<Membership>) -> Result<Membership>,
     ) -> Result<Membership> {
         let key = Watched::Member(id.clone());
-        let written = self.tables.change(WATCHED, key.to_string(), |stored: Option<Membership>, batch| {
+        let written = self.tables.amend(WATCHED, key.to_string(), |stored: Option<Membership>, batch| {
             let mut membership = change(stored.clone())?;
             if stored.as_ref() != Some(&membership) {
-                membership.changed_ms = stored.map_or(0, |stored| time_after(stored.changed_ms));
+                let is_registration = stored.is_none() && membership.member.added.is_none();
+                let previous_ms = stored.map_or(0, |stored| stored.changed_ms);
+                membership.changed_ms = if is_registration { 0 } else { time_after(previous_ms) };
                 batch.put_watched(&key, &membership);
             }
             Ok(membership)

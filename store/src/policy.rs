@@ -9,6 +9,8 @@ use crate::{Result, Store, StoreError};
 
 const HISTORY: Table = Table("policies");
 const VERSIONS_KEPT: u64 = 100;
+/// A version may have megabytes, and Redis serves nobody else while it builds a reply.
+const READ_AT_ONCE: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PolicyVersion {
@@ -55,8 +57,27 @@ impl Store {
 
     /// Newest first, starting with the version in force. The last 100 are kept.
     pub async fn policy_history(&self, limit: usize) -> Result<Vec<PolicyVersion>> {
-        let entries = self.tables.scan(HISTORY, String::new(), END.into(), limit).await?;
-        entries.iter().map(|(key, value)| decode(HISTORY, key, value)).collect()
+        self.newest_policies(limit, usize::MAX).await
+    }
+
+    /// As many as stay within both limits.
+    pub(crate) async fn newest_policies(&self, limit: usize, mut bytes: usize) -> Result<Vec<PolicyVersion>> {
+        let mut history = Vec::<PolicyVersion>::new();
+        while history.len() < limit {
+            let before = history.last().map_or(END.into(), |last| key(last.version));
+            let page =
+                self.tables.scan(HISTORY, String::new(), before, READ_AT_ONCE.min(limit - history.len())).await?;
+            for (key, value) in &page {
+                let policy: PolicyVersion = decode(HISTORY, key, value)?;
+                let Some(left) = bytes.checked_sub(policy.text.len()) else { return Ok(history) };
+                bytes = left;
+                history.push(policy);
+            }
+            if page.is_empty() {
+                break;
+            }
+        }
+        Ok(history)
     }
 }
 

@@ -59,7 +59,7 @@ impl Store {
     pub async fn change_secrets<T>(&self, change: impl Fn(&mut Secrets) -> T) -> Result<T> {
         // A record that the store has lost is written back first.
         self.catch_up().await;
-        let changed = self.tables.change(WATCHED, Watched::Secrets.to_string(), |stored: Option<Secrets>, batch| {
+        let changed = self.tables.amend(WATCHED, Watched::Secrets.to_string(), |stored: Option<Secrets>, batch| {
             let stored = stored.unwrap_or_default();
             let mut secrets = stored.clone();
             let outcome = change(&mut secrets);

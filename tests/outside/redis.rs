@@ -1,14 +1,17 @@
 //! The store on real Redis servers.
 
+#[path = "../../store/tests/store/format_1.rs"]
+mod format_1;
 #[path = "../../store/tests/store/suite.rs"]
 mod suite;
 
 use std::time::{Duration, Instant};
 
-use plait_harness::{Redis, Sandbox, eventually};
+use plait_harness::{Redis, RedisServer, Sandbox, eventually};
 use plait_proto::site::RmAddress;
 use plait_proto::yarn::ApplicationId;
 use plait_store::{Claim, Evidence, FootprintChange, Store, StoreError, now_ms};
+use serde_json::Value;
 use suite::{app, claim, home_after_claim, sc, view_when};
 
 async fn open(redis: &Redis) -> Store {
@@ -189,7 +192,7 @@ async fn a_write_whose_connection_breaks_applies_exactly_once() {
 }
 
 #[tokio::test]
-async fn a_full_server_refuses_a_batch_whole_and_still_serves_reads() {
+async fn a_full_server_refuses_new_claims_and_still_lets_the_clean_up_run() {
     let redis = Redis::single(&Sandbox::new("redis-full")).await;
     let store = open(&redis).await;
     home_after_claim(&store, app(1), "a").await;
@@ -197,6 +200,53 @@ async fn a_full_server_refuses_a_batch_whole_and_still_serves_reads() {
     let error = claim(&store, app(2), "a", suite::JUST_MINTED).await.unwrap_err();
     assert!(error.is_transient() && error.to_string().contains("OOM"), "{error}");
     assert_eq!(store.unfinished_apps(&sc("a"), None, 10).await.unwrap().len(), 1);
+
+    assert!(store.lease("leader", "one", Duration::from_secs(1)).await.unwrap().is_some());
+    assert!(store.update_app(app(1), |record| record.accepted = true).await.unwrap().is_some());
+    assert_eq!(store.remove_app(app(1), |_| true).await, Ok(true));
+}
+
+#[tokio::test]
+async fn a_table_whose_values_were_evicted_still_lists_its_newer_records() {
+    let redis = Redis::single(&Sandbox::new("redis-evicted")).await;
+    let store = open(&redis).await;
+    home_after_claim(&store, app(1), "a").await;
+    redis.servers[0].cli(&["DEL", "{plait}:apps"]).await;
+    home_after_claim(&store, app(2), "a").await;
+    assert_eq!(store.apps(None, 10).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_sentinel_that_answers_last_is_not_dialled_again_and_again() {
+    let mut redis = Redis::sentinel(&Sandbox::new("redis-redial")).await;
+    let counter = async |server: &RedisServer, name: &str| -> u32 {
+        let info = server.cli(&["INFO", "stats"]).await;
+        info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')?.parse().ok()).unwrap()
+    };
+    let before = counter(&redis.sentinels[2], "total_connections_received").await;
+    redis.sentinels[2].daemon.pause();
+    let (_store, began) = (open(&redis).await, Instant::now());
+
+    // Plait asks twice a second, and waits two seconds for an answer.
+    tokio::time::sleep(Duration::from_secs(4)).await;
+    redis.sentinels[2].daemon.resume();
+
+    let dials = counter(&redis.sentinels[2], "total_connections_received").await - before;
+    // The other two Sentinels and the counting account for a few.
+    assert!(u64::from(dials) <= 4 + began.elapsed().as_secs(), "{dials} connections in {:?}", began.elapsed());
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens() {
+    let redis = Redis::single(&Sandbox::new("redis-format-1")).await;
+    let tables: Value = serde_json::from_str(include_str!("../fixtures/store-format-1.json")).unwrap();
+    for (table, entries) in tables.as_object().unwrap() {
+        for (key, value) in entries.as_object().unwrap() {
+            redis.servers[0].cli(&["HSET", &format!("{{plait}}:{table}"), key, &value.to_string()]).await;
+            redis.servers[0].cli(&["ZADD", &format!("{{plait}}:{table}:keys"), "0", key]).await;
+        }
+    }
+    format_1::check(&open(&redis).await).await;
 }
 
 #[tokio::test]
@@ -210,6 +260,7 @@ async fn a_damaged_record_is_named_without_its_content_and_hides_no_other() {
     redis.servers[0].cli(&["HSET", "{plait}:apps", key, r#"{"id":"marker"}"#]).await;
     let error = claim(&store, app(2), "b", suite::JUST_MINTED).await.unwrap_err().to_string();
     assert!(error.contains(key) && !error.contains("marker"), "{error}");
-    assert_eq!(store.apps(None, 10).await.unwrap().len(), 1);
-    assert_eq!(store.unfinished_apps(&sc("a"), None, 10).await.unwrap().len(), 1);
+    // An empty page would tell the caller that there are no more.
+    assert_eq!(store.apps(None, 1).await.unwrap()[0].id, app(1));
+    assert_eq!(store.unfinished_apps(&sc("a"), None, 1).await.unwrap()[0].id, app(1));
 }

@@ -10,7 +10,6 @@ const PREFIX: &str = "yarn.resourcemanager.";
 
 /// The ports of one ResourceManager, and what they demand of a caller. An HA cluster has several.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct RmAddress {
     /// Its HA id, or empty.
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! Backing up the members and the policy, and putting them back. A restore deletes nothing.
+//! Backing the store up, and putting that back. A restore deletes nothing.
 
 use plait_policy::Policy;
 use plait_proto::aside;
@@ -12,7 +12,8 @@ impl Router {
     pub(crate) async fn backup(&self) -> Result<BackupFile> {
         let backup = self.store.backup().await?;
         let (subclusters, policy_versions) = (backup.members.len() as u64, backup.policies.len() as u64);
-        Ok(BackupFile { text: backup.to_text(), subclusters, policy_versions })
+        let applications = backup.applications.len() as u64;
+        Ok(BackupFile { text: aside(move || backup.to_text()).await, subclusters, policy_versions, applications })
     }
 
     pub(crate) async fn restore(&self, request: RestoreRequest) -> Result<Restored> {
@@ -45,6 +46,7 @@ impl Router {
         let by = Authorship { author, note: "restored from a backup".to_owned(), base: None };
         let applied = self.change_policy(&by, move |_| Ok(policy.clone())).await?;
         self.store.restore_secrets(&backup.secrets).await?;
+        restored.applications = self.store.restore_apps(&backup.applications).await? as u64;
         Ok(Restored { policy_version: applied.version, policy_changed: had_none || applied.stored, ..restored })
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures::stream::BoxStream;
-use plait_policy::MAX_POLICY_BYTES;
 use plait_proto::control::operator::operator_server::{Operator, OperatorServer};
 use plait_proto::control::operator::*;
 use tonic::{Request, Response, Status};
@@ -13,8 +12,8 @@ use super::error::OperatorError;
 use crate::Router;
 use crate::security::Actor;
 
-/// Roomy enough that a policy just past its limit is refused in the policy's own words.
-const MAX_REQUEST_BYTES: usize = 2 * MAX_POLICY_BYTES;
+/// A backup is the largest. A policy just past its limit is so refused in the policy's own words.
+const MAX_REQUEST_BYTES: usize = plait_store::Backup::MAX_BYTES;
 
 pub(super) fn service(access: Arc<Access>) -> OperatorServer<impl Operator> {
     OperatorServer::new(Service { router: access.router.clone(), access }).max_decoding_message_size(MAX_REQUEST_BYTES)

@@ -7,7 +7,7 @@ use plait_proto::yarn::ApplicationId;
 use super::{APPS, AppRecord, key};
 use crate::backend::{Batch, Cell};
 use crate::epoch::Epoch;
-use crate::store::{ATTEMPTS, now_ms};
+use crate::store::{ATTEMPTS, encode, now_ms};
 use crate::{Result, Store, StoreError};
 
 /// What the caller knows of an id beyond its timestamp.
@@ -47,12 +47,13 @@ impl Store {
         let mut cell = Cell { table: APPS, key: key(id), value: None };
         for attempt in 0..ATTEMPTS {
             let stored: Option<AppRecord> = cell.decode()?;
-            let mut batch = Batch { expected: vec![cell.clone()], ..Batch::default() };
+            let mut batch = Batch { expected: vec![cell.clone()], needs_room: stored.is_none(), ..Batch::default() };
             epoch.guard(&mut batch);
             let claim = doubt(id, stored.as_ref(), evidence, &epoch).unwrap_or_else(|| {
                 let record = change(stored.clone()).or_else(|| stored.clone());
                 let record = record.map(|record| AppRecord { epoch_ms: epoch.began_ms, ..record });
                 batch.replace_app(stored.as_ref(), record.as_ref());
+                batch.keep_unknown_fields(stored.as_ref().map(encode));
                 Ok(Claim::Stands(record.map(Box::new)))
             });
             let stands = if batch.writes.is_empty() { attempt > 0 } else { self.tables.backend.commit(batch).await? };
@@ -69,7 +70,7 @@ impl Store {
     /// Records that `found.home` has the application, and returns the record that then stands. An existing record
     /// keeps its other fields, and keeps its home too if that is known to have the application.
     pub async fn adopt(&self, found: &AppRecord) -> Result<AppRecord> {
-        let adopt = self.tables.change(APPS, key(found.id), |stored: Option<AppRecord>, batch| {
+        let adopt = self.tables.amend(APPS, key(found.id), |stored: Option<AppRecord>, batch| {
             let mut record = stored.clone().unwrap_or_else(|| found.clone());
             if !record.accepted {
                 record = AppRecord { home: found.home.clone(), accepted: true, refused: false, ..record };

@@ -41,7 +41,7 @@ impl Store {
         id: ApplicationId,
         mut change: impl FnMut(&mut AppRecord),
     ) -> Result<Option<AppRecord>> {
-        let update = self.tables.change(APPS, key(id), |stored: Option<AppRecord>, batch| {
+        let update = self.tables.amend(APPS, key(id), |stored: Option<AppRecord>, batch| {
             let Some(stored) = stored else { return Ok(None) };
             let mut record = stored.clone();
             change(&mut record);
@@ -63,8 +63,7 @@ impl Store {
 
     /// A page of at most 1,000 records, newest id first. Pass the last id as `before`, until a page is empty.
     pub async fn apps(&self, before: Option<ApplicationId>, limit: usize) -> Result<Vec<AppRecord>> {
-        let entries = self.tables.scan(APPS, String::new(), before.map_or(END.into(), key), limit).await?;
-        Ok(entries.iter().filter_map(|(key, value)| undamaged(key, value)).collect())
+        self.indexed(APPS, "", before, limit).await
     }
 
     /// A page of the applications at `home` that are not known to have ended.
@@ -89,9 +88,19 @@ impl Store {
         before: Option<ApplicationId>,
         limit: usize,
     ) -> Result<Vec<AppRecord>> {
-        let before = format!("{prefix}{}", before.map_or(END.into(), key));
-        let entries = self.tables.scan(index, prefix.into(), before, limit).await?;
-        self.records(entries.iter().map(|(key, _)| key[prefix.len()..].to_owned()).collect()).await
+        let mut before = format!("{prefix}{}", before.map_or(END.into(), key));
+        loop {
+            let entries = self.tables.scan(index, prefix.into(), before, limit).await?;
+            let records = match index {
+                APPS => entries.iter().filter_map(|(key, value)| undamaged(key, value)).collect(),
+                _ => self.records(entries.iter().map(|(key, _)| key[prefix.len()..].to_owned()).collect()).await?,
+            };
+            // Callers take an empty page for the last, so one whose records are all damaged or gone is passed over.
+            match entries.last() {
+                Some((last, _)) if records.is_empty() => before = last.clone(),
+                _ => return Ok(records),
+            }
+        }
     }
 
     async fn records(&self, keys: Vec<String>) -> Result<Vec<AppRecord>> {
@@ -105,7 +114,7 @@ impl Store {
 
 impl Batch {
     /// Writes whatever differs between the two, index entries included.
-    fn replace_app(&mut self, old: Option<&AppRecord>, new: Option<&AppRecord>) {
+    pub(crate) fn replace_app(&mut self, old: Option<&AppRecord>, new: Option<&AppRecord>) {
         match (old, new) {
             _ if old == new => return,
             (_, Some(new)) => self.put(APPS, key(new.id), new),
@@ -137,6 +146,6 @@ fn index_entry(record: &AppRecord) -> Option<(Table, String)> {
 }
 
 /// Padded, so that keys sort as ids do.
-fn key(id: ApplicationId) -> String {
+pub(crate) fn key(id: ApplicationId) -> String {
     format!("{:019}_{:010}", id.cluster_timestamp, id.id)
 }

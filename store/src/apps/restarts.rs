@@ -61,7 +61,7 @@ impl AppRecord {
 impl Store {
     /// Keeps a submission for an unfinished application of `user`. As with a ResourceManager, the first one stands.
     pub async fn keep_submission(&self, id: ApplicationId, user: &str, sealed: &[u8]) -> Result<()> {
-        let keep = self.tables.change(APPS, key(id), |stored: Option<AppRecord>, batch| {
+        let keep = self.tables.amend(APPS, key(id), |stored: Option<AppRecord>, batch| {
             let is_open = |record: &AppRecord| record.ended.is_none() && !record.refused && !record.accepted;
             if let Some(stored) = stored.filter(|it| is_open(it) && it.job.user == user && it.restart.is_none()) {
                 let record = AppRecord { restart: Some(Restart::default()), ..stored.clone() };

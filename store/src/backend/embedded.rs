@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::RwLock;
 use redb::backends::InMemoryBackend;
 use redb::{Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, TableError};
 use tokio::sync::broadcast;
@@ -18,35 +19,58 @@ const CACHE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Embedded {
     name: String,
-    database: Arc<Database>,
+    database: Arc<Reopening>,
     hints: broadcast::Sender<Hint>,
+}
+
+/// After one failed read or write, as on a full disk, redb refuses all work until it is opened again.
+struct Reopening {
+    open: Box<dyn Fn() -> Result<Database, redb::Error> + Send + Sync>,
+    database: RwLock<Option<Database>>,
+}
+
+impl Reopening {
+    fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> Result<T, redb::Error> {
+        let outcome = loop {
+            if let Some(database) = &*self.database.read() {
+                break work(database);
+            }
+            if let closed @ None = &mut *self.database.write() {
+                *closed = Some((self.open)()?);
+            }
+        };
+        if matches!(outcome, Err(redb::Error::Io(_) | redb::Error::PreviousIo)) {
+            *self.database.write() = None;
+        }
+        outcome
+    }
 }
 
 impl Embedded {
     /// Opens or creates the file. Only its owner may read it, because it holds tokens.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let name = path.display().to_string();
-        let open = || -> Result<Database, redb::Error> {
-            OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
-            Ok(Database::builder().set_cache_size(CACHE_BYTES).create(path)?)
-        };
-        match open() {
-            Ok(database) => Ok(Self::new(name, database)),
+        let path = path.to_owned();
+        let embedded = Self::new(path.display().to_string(), move || {
+            OpenOptions::new().create(true).append(true).mode(0o600).open(&path)?;
+            Ok(Database::builder().set_cache_size(CACHE_BYTES).create(&path)?)
+        });
+        match embedded.database.with(|_| Ok(())) {
+            Ok(()) => Ok(embedded),
             Err(redb::Error::DatabaseAlreadyOpen) => Err(StoreError::unavailable(
-                &name,
+                &embedded.name,
                 "another process has it open; stop that one, or share a Redis store",
             )),
-            Err(error) => Err(StoreError::unavailable(&name, error)),
+            Err(error) => Err(StoreError::unavailable(&embedded.name, error)),
         }
     }
 
     pub(crate) fn in_memory() -> Self {
-        let database = Database::builder().create_with_backend(InMemoryBackend::new());
-        Self::new("memory".into(), database.expect("an empty database in memory needs no I/O"))
+        Self::new("memory".into(), || Ok(Database::builder().create_with_backend(InMemoryBackend::new())?))
     }
 
-    fn new(name: String, database: Database) -> Self {
-        Self { name, database: Arc::new(database), hints: broadcast::Sender::new(HINT_BACKLOG) }
+    fn new(name: String, open: impl Fn() -> Result<Database, redb::Error> + Send + Sync + 'static) -> Self {
+        let database = Arc::new(Reopening { open: Box::new(open), database: RwLock::default() });
+        Self { name, database, hints: broadcast::Sender::new(HINT_BACKLOG) }
     }
 
     async fn blocking<T: Send + 'static>(
@@ -54,7 +78,7 @@ impl Embedded {
         work: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,
     ) -> Result<T> {
         let database = self.database.clone();
-        let done = tokio::task::spawn_blocking(move || work(&database)).await;
+        let done = tokio::task::spawn_blocking(move || database.with(work)).await;
         done.map_err(|error| StoreError::unavailable(&self.name, error))?
             .map_err(|error| StoreError::unavailable(&self.name, error))
     }
@@ -140,4 +164,62 @@ fn read(database: &Database, table: Table) -> Result<Option<ReadOnlyTable<&'stat
 
 fn definition(table: Table) -> TableDefinition<'static, &'static str, &'static [u8]> {
     TableDefinition::new(table.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+    use redb::{BackendError, StorageBackend};
+
+    use super::*;
+    use crate::Store;
+
+    #[derive(Debug, Clone)]
+    struct Disk {
+        data: Arc<InMemoryBackend>,
+        is_full: Arc<AtomicBool>,
+    }
+
+    impl StorageBackend for Disk {
+        fn len(&self) -> Result<u64, BackendError> {
+            self.data.len()
+        }
+
+        fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
+            self.data.read(offset, out)
+        }
+
+        fn set_len(&self, len: u64) -> Result<(), BackendError> {
+            self.data.set_len(len)
+        }
+
+        fn sync_data(&self) -> Result<(), BackendError> {
+            self.data.sync_data()
+        }
+
+        fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+            match self.is_full.load(SeqCst) {
+                true => Err(std::io::Error::from(std::io::ErrorKind::StorageFull).into()),
+                false => self.data.write(offset, data),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn the_store_works_again_once_a_full_disk_has_room() {
+        let is_full = Arc::<AtomicBool>::default();
+        let disk = Disk { data: Arc::new(InMemoryBackend::new()), is_full: is_full.clone() };
+        let backend = Embedded::new("disk".into(), move || Ok(Database::builder().create_with_backend(disk.clone())?));
+        let store = Store::on(Arc::new(backend)).await.unwrap();
+        store.apply_policy("# one", "ada", "", None).await.unwrap();
+
+        is_full.store(true, SeqCst);
+        for _ in 0..2 {
+            assert!(store.apply_policy("# lost", "ada", "", None).await.unwrap_err().is_transient());
+        }
+        is_full.store(false, SeqCst);
+
+        assert_eq!(store.apply_policy("# two", "ada", "", Some(1)).await.unwrap().version, 2);
+    }
 }

@@ -50,6 +50,8 @@ pub struct Batch {
     pub writes: Vec<Cell>,
     /// Published to every process after the writes.
     pub hints: Vec<String>,
+    /// A full server refuses it. It takes all others, or nothing could end a job's secondaries or free any room.
+    pub needs_room: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

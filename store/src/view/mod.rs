@@ -1,6 +1,7 @@
 //! The watched view: members, reports and the policy, kept in memory and swapped whole.
 
 mod mirror;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -77,6 +78,9 @@ impl Store {
             let hints = tables.backend.hints();
             let shared = Arc::new(Shared { tables, mirror: Mutex::default(), view: ArcSwap::default(), swapped });
             shared.refresh().await?;
+            if self.tables.epoch().await?.may_end() {
+                tokio::spawn(tokens::keep(Arc::downgrade(&shared), self.tables.backend.hints()));
+            }
             tokio::spawn(follow(Arc::downgrade(&shared), hints));
             Ok(Watch { shared, swaps })
         };
@@ -159,8 +163,12 @@ impl fmt::Display for Watched {
 impl Batch {
     pub(crate) fn put_watched(&mut self, key: &Watched, value: &impl Serialize) {
         let value = encode(value);
-        self.writes.push(Cell { table: DIGESTS, key: key.to_string(), value: Some(mirror::digest(&value)) });
+        self.put_digest(key.to_string(), &value);
         self.writes.push(Cell { table: WATCHED, key: key.to_string(), value: Some(value) });
         self.hints.push(HINT.into());
+    }
+
+    pub(crate) fn put_digest(&mut self, key: String, value: &[u8]) {
+        self.writes.push(Cell { table: DIGESTS, key, value: Some(mirror::digest(value)) });
     }
 }

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
 use plait_proto::site::RmAddress;
-use plait_proto::yarn::ApplicationId;
+use plait_proto::yarn::{ApplicationId, YarnDelegationTokenIdentifier as Identifier};
 use plait_store::backend::Faulty;
-use plait_store::{AppRecord, Claim, Evidence, Store, StoreError, now_ms};
+use plait_store::{Addition, AppRecord, Claim, Evidence, Store, StoreError, TokenRecord, now_ms};
 use tokio::time::{sleep, timeout};
 
 use crate::suite::{JUST_MINTED, PATIENCE, app, claim, home_after_claim, sc, view_when};
@@ -77,6 +77,8 @@ async fn the_view_outlasts_an_outage_and_refills_an_emptied_store() {
     for id in ["kept", "removed"] {
         router.register(&sc(id), &rms).await.unwrap();
     }
+    let by_hand = Addition { author: "ada".into(), local_dirs: Vec::new() };
+    router.add_member(&sc("added"), &rms, Some(by_hand)).await.unwrap();
     router.cordon(&sc("kept"), "new disks", "ada").await.unwrap();
     router.remove_member(&sc("removed")).await.unwrap();
     router.apply_policy("# one", "ada", "", None).await.unwrap();
@@ -90,9 +92,39 @@ async fn the_view_outlasts_an_outage_and_refills_an_emptied_store() {
     backend.fail_over_to(0).await;
     backend.set_down(false);
     let newcomer = Store::on(backend.clone()).await.unwrap();
-    newcomer.register(&sc("kept"), &rms).await.unwrap();
+    for id in ["kept", "added"] {
+        newcomer.register(&sc(id), &rms).await.unwrap();
+    }
     let refilled = |view: &plait_store::View| view.members == before.members && view.policy == before.policy;
     view_when(newcomer.watch().await.unwrap(), refilled).await;
     assert!(refilled(&view_when(watch, |view| view.outage.is_none()).await));
     assert_eq!(newcomer.apply_policy("# three", "ada", "", Some(2)).await.unwrap().version, 3);
+}
+
+/// With the clock paused, a sleep lasts until every task has done what it can.
+#[tokio::test(start_paused = true)]
+async fn tokens_and_their_keys_outlast_a_loss_and_a_cancelled_one_stays_so() {
+    for is_emptied in [false, true] {
+        let backend = Faulty::new();
+        let (issuer, other) = (Store::on(backend.clone()).await.unwrap(), Store::on(backend.clone()).await.unwrap());
+        other.watch().await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+        let [live, cancelled, unknown] =
+            [1, 2, 3].map(|sequence_number| Identifier { sequence_number, max_date: i64::MAX, ..Default::default() });
+        let record = Some(TokenRecord { expires_ms: i64::MAX, ..TokenRecord::default() });
+        issuer.change_token(&cancelled, |_| record.clone()).await.unwrap();
+        let replicated = backend.commits().await;
+        issuer.ensure_token_key(1, "first".into()).await.unwrap();
+        issuer.change_token(&live, |_| record.clone()).await.unwrap();
+        issuer.change_token(&cancelled, |_| None).await.unwrap();
+        sleep(Duration::from_secs(1)).await;
+
+        backend.fail_over_to(if is_emptied { 0 } else { replicated }).await;
+        assert_eq!(issuer.token(&unknown).await, Err(StoreError::Settling), "a client would try again");
+        assert_eq!(issuer.ensure_token_key(2, "new".into()).await, Err(StoreError::Settling));
+        sleep(Duration::from_secs(2)).await;
+
+        assert_eq!(issuer.ensure_token_key(1, "second".into()).await.unwrap(), "first");
+        assert_eq!((issuer.token(&live).await, issuer.token(&cancelled).await), (Ok(record), Ok(None)));
+    }
 }

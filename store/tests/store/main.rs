@@ -1,6 +1,7 @@
 //! The suite on the back ends that need no server, and what the store does when writes are lost.
 //! `tests/outside` runs the same suite on Redis.
 
+mod format_1;
 mod losses;
 mod suite;
 
@@ -50,4 +51,12 @@ async fn a_file_of_another_format_is_refused() {
 
     let error = Store::embedded(&path).await.err().unwrap().to_string();
     assert!(error.contains("has format 2, and this Plait reads format 1"), "{error}");
+}
+
+#[tokio::test]
+async fn a_file_of_format_1_opens() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("store");
+    std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/store-format-1.redb"), &path).unwrap();
+    format_1::check(&Store::embedded(&path).await.unwrap()).await;
 }

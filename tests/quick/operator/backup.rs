@@ -1,3 +1,4 @@
+use plait_store::{AppRecord, Secondary, SecondaryToken};
 use serde_json::json;
 
 use super::Cli;
@@ -37,6 +38,26 @@ async fn an_empty_federation_routes_jobs_as_the_one_that_was_backed_up() {
 
     assert_eq!(old.knowing(new.client(0).start("default").await), ["b"]);
     assert_eq!(new.routers[0].router.federation().view.secrets.node.successor(), Some("a fingerprint"));
+}
+
+#[tokio::test]
+async fn a_backup_carries_the_records_of_jobs_without_their_tokens_and_a_restore_replaces_none() {
+    let (old, new) = (Federation::of(&["a"]).start().await, Federation::builder().start().await);
+    let (saved, newer) = (old.client(0).start("default").await, old.client(0).start("default").await);
+    let token = Some(SecondaryToken { identifier: "id".into(), password: "sesame".into() });
+    let secondary = ("b".parse().unwrap(), Secondary { token, ..Secondary::default() });
+    let before = old.store.update_app(saved, |record| record.secondaries.extend([secondary.clone()])).await.unwrap();
+    new.store.adopt(&AppRecord::new(newer, "elsewhere".parse().unwrap())).await.unwrap();
+    let backup = Cli::of(&old).ok(&["backup", "-"]).await;
+
+    let said = Cli::of(&new).run(&["restore", "-"], &backup).await.unwrap();
+
+    assert!(said.contains("Put back 1 application record."), "{said}");
+    assert!(!backup.contains("password"), "{backup}");
+    let (before, after) = (before.unwrap(), new.store.app(saved).await.unwrap().unwrap());
+    assert_eq!((after.home, after.job, after.secondaries.len()), (before.home, before.job, 1));
+    assert_eq!(after.placement.unwrap().queue, "root.default");
+    assert_eq!(new.store.app(newer).await.unwrap().unwrap().home.as_str(), "elsewhere");
 }
 
 #[tokio::test]

@@ -1,10 +1,12 @@
 -- Commits one batch, and returns 1, or 0 if something is not as expected.
 -- KEYS: the batch's receipt, then each cell's hash of values and sorted set of keys.
--- ARGV: lineage, number of expected cells, channel, hints, then each cell's key and value. Empty means none.
+-- ARGV: lineage, number of expected cells, channel, hints, whether it needs room, then each cell's key and value.
+-- Empty means none.
 local receipt, lineage, expected, channel, hints = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3], ARGV[4]
+local needs_room = ARGV[5] == '1'
 
 local function cell(index)
-  return KEYS[2 * index], KEYS[2 * index + 1], ARGV[2 * index + 3], ARGV[2 * index + 4]
+  return KEYS[2 * index], KEYS[2 * index + 1], ARGV[2 * index + 4], ARGV[2 * index + 5]
 end
 
 -- The batch was sent before, and the reply got lost.
@@ -21,7 +23,10 @@ for index = 1, expected do
   end
 end
 
--- First, because a full server refuses a script only at its first write that takes memory.
+-- A full server refuses a script whole if its first write takes memory, and otherwise lets all of it run.
+if not needs_room then
+  redis.call('DEL', receipt)
+end
 redis.call('SET', receipt, '', 'EX', 30)
 for index = expected + 1, (#KEYS - 1) / 2 do
   local values, keys, key, value = cell(index)

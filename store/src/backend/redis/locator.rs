@@ -9,6 +9,7 @@ use futures::stream::FuturesUnordered;
 use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{AsyncConnectionConfig, Client, ConnectionAddr, IntoConnectionInfo, RedisConnectionInfo, RedisResult};
+use tokio::task::JoinHandle;
 
 use super::session::fault;
 use super::url::{Address, Deployment, RedisUrl};
@@ -26,7 +27,7 @@ impl Locator {
     pub(super) fn new(url: Arc<RedisUrl>) -> Result<Self> {
         let sentinels = match &url.deployment {
             Deployment::Sentinel { login, .. } => (url.hosts.iter())
-                .map(|host| Ok(Sentinel { client: client(&url, host, login)?, connection: None }))
+                .map(|host| Ok(Sentinel { client: client(&url, host, login)?, connection: None, call: None }))
                 .collect::<RedisResult<_>>()
                 .map_err(|error| StoreError::BadUrl(error.to_string()))?,
             Deployment::Single | Deployment::Cluster => Vec::new(),
@@ -85,19 +86,34 @@ impl Locator {
 struct Sentinel {
     client: Client,
     connection: Option<MultiplexedConnection>,
+    /// A poll ends with the majority, and the call to the slowest runs on. Dropping it would leave a dead connection
+    /// unnoticed, and a new one for ever half made.
+    call: Option<JoinHandle<RedisResult<(MultiplexedConnection, Option<Address>)>>>,
 }
 
 impl Sentinel {
     async fn primary(&mut self, master: &str) -> RedisResult<Address> {
-        let connection = match &mut self.connection {
-            Some(connection) => connection,
-            None => self.connection.insert(connect(&self.client).await?),
-        };
-        let mut ask = redis::cmd("SENTINEL");
-        let answer = ask.arg("GET-MASTER-ADDR-BY-NAME").arg(master).query_async::<Option<Address>>(connection).await;
-        answer
-            .inspect_err(|_| self.connection = None)?
-            .ok_or_else(|| fault("the Sentinels know no master of that name"))
+        // The answer to an earlier poll is too old to count.
+        let _ = self.answer().await;
+        let (client, connection, mut ask) = (self.client.clone(), self.connection.take(), redis::cmd("SENTINEL"));
+        ask.arg("GET-MASTER-ADDR-BY-NAME").arg(master);
+        self.call = Some(tokio::spawn(async move {
+            let mut connection = match connection {
+                Some(connection) => connection,
+                None => connect(&client).await?,
+            };
+            ask.query_async(&mut connection).await.map(|primary| (connection, primary))
+        }));
+        self.answer().await?.ok_or_else(|| fault("the Sentinels know no master of that name"))
+    }
+
+    async fn answer(&mut self) -> RedisResult<Option<Address>> {
+        let Some(call) = &mut self.call else { return Ok(None) };
+        let outcome = call.await;
+        self.call = None;
+        let (connection, primary) = outcome.map_err(std::io::Error::from)??;
+        self.connection = Some(connection);
+        Ok(primary)
     }
 }
 

@@ -104,7 +104,7 @@ impl Backend for Redis {
     async fn commit(&self, batch: Batch) -> Result<bool> {
         let mut script = COMMIT.key(self.url.key(&format!("receipt:{:032x}", rand::random::<u128>())));
         script.arg(batch.lineage.unwrap_or_default()).arg(batch.expected.len());
-        script.arg(self.url.channel()).arg(batch.hints.join("\n"));
+        script.arg(self.url.channel()).arg(batch.hints.join("\n")).arg(batch.needs_room);
         for cell in batch.expected.iter().chain(&batch.writes) {
             script.key(self.keys(cell.table)).arg(&cell.key).arg(cell.value.as_deref().unwrap_or_default());
         }
