@@ -19,12 +19,14 @@ use tokio::time::sleep_until;
 use crate::metrics::METRICS;
 use crate::routers::Asker;
 use crate::service::{Proxy, foreign};
-use crate::session::{Action, CallId, Input, Method, Notice, Session};
+use crate::session::{Action, CallId, Input, Method, Notice, Session, Time};
 
 /// An allocate call that times out is just sent again, to the other RM of a pair if that one has taken over.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// An RM answers a managed AM's registration only once, so that answer is worth a long wait.
 const REGISTER_TIMEOUT: Duration = Duration::from_secs(110);
+/// A quiet session would otherwise stay unsaved for good, after a moment of a full disk.
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const WAITING_CALLS: usize = 8;
 /// An RM takes its current key and the next. One more covers a token that the AM has yet to fetch.
 const CURRENT_TOKENS: usize = 3;
@@ -60,6 +62,7 @@ struct Driver {
     mailbox: Arc<Mailbox>,
     attempt: ApplicationAttemptId,
     session: Session,
+    save_again_at: Option<Time>,
     last_call: CallId,
     replies: Vec<(CallId, Reply)>,
     clients: Vec<(SubclusterId, Client)>,
@@ -78,6 +81,7 @@ pub(crate) fn spawn(proxy: Arc<Proxy>, session: Session, confirmed: bool) -> Arc
         mailbox: mailbox.clone(),
         attempt: session.attempt(),
         session,
+        save_again_at: None,
         last_call: 0,
         replies: Vec::new(),
         clients: Vec::new(),
@@ -95,7 +99,7 @@ impl Driver {
         let mut timer = pin!(sleep_until(self.proxy.started));
         while self.act().await {
             // A timer that fires early costs one idle tick, which is cheaper than moving it at every heartbeat.
-            let deadline = self.proxy.started + self.session.deadline();
+            let deadline = self.proxy.started + self.save_again_at.into_iter().fold(self.session.deadline(), Time::min);
             if timer.is_elapsed() || deadline < timer.deadline() {
                 timer.as_mut().reset(deadline);
             }
@@ -130,6 +134,9 @@ impl Driver {
 
     /// Returns whether the session goes on.
     async fn act(&mut self) -> bool {
+        if self.save_again_at.is_some_and(|due| due <= self.proxy.now()) {
+            self.save().await;
+        }
         while let Some(action) = self.session.poll() {
             let answer = match action {
                 Action::End => return false,
@@ -170,9 +177,11 @@ impl Driver {
 
     async fn save(&mut self) {
         self.mailbox.admit(self.session.master_tokens());
-        if let Err(error) = self.proxy.records.save(self.attempt, self.session.record()).await {
-            tracing::error!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot save a session, so it would not survive a restart");
+        let saved = self.proxy.records.save(self.attempt, self.session.record()).await;
+        if let (Err(error), None) = (&saved, self.save_again_at) {
+            tracing::error!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot save a session, so for now it would not survive a restart");
         }
+        self.save_again_at = saved.err().map(|_| self.proxy.now() + SAVE_AGAIN_AFTER);
     }
 
     fn call(&mut self, subcluster: SubclusterId, method: Method, body: Bytes) -> impl Future<Output = Input> + use<> {

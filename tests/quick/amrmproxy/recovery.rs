@@ -36,6 +36,23 @@ async fn a_master_does_not_notice_a_restart_of_its_proxy_and_later_releases_reac
 }
 
 #[tokio::test]
+async fn a_session_that_could_not_be_saved_is_saved_when_the_disk_works_again() {
+    let mut site = Site::of(&[("a", 4), ("b", 10)]).await;
+    let folder = site.proxy.config.state_dir.clone();
+    std::fs::remove_dir_all(&folder).unwrap();
+    let mut master = site.job().await;
+    master.get(5).await;
+    site.settle(&mut master).await;
+
+    std::fs::create_dir(&folder).unwrap();
+    let record = folder.join(format!("{}.session", master.attempt));
+    eventually("the record", async || record.exists().then_some(())).await;
+
+    site.proxy.restart().await;
+    master.get(1).await;
+}
+
+#[tokio::test]
 async fn one_damaged_record_is_reported_and_the_other_jobs_recover() {
     let mut site = Site::of(&[("a", 4), ("b", 20)]).await;
     let mut masters = Vec::new();
