@@ -118,11 +118,19 @@ impl Router {
         let may_repeat = failure.never_ran() || (failure.is_silence() && repeat == Repeat::Safe);
         // A home that was only chosen may since have been swapped, in a write that the store lost. One search
         // for each held call tells, and keeps a failover from loading the other RMs.
-        if (denied || (may_repeat && !footprint.confirmed && !has_waited))
-            && let Search::Found(home, found) = self.search(user, application).await
-            && (home.id != footprint.home || !footprint.confirmed)
-        {
-            return Move::Call(home, found);
+        if denied || (may_repeat && !footprint.confirmed && !has_waited) {
+            match self.search(user, application).await {
+                Search::Found(home, found) if home.id != footprint.home || !footprint.confirmed => {
+                    return Move::Call(home, found);
+                }
+                // An RM that starts denies everything on its web port, until its client port opens.
+                Search::Unsure(Error::HomeUnknown { application, silent })
+                    if denied && silent.iter().any(|it| it.subcluster == footprint.home) =>
+                {
+                    return Move::Wait(Error::HomeUnknown { application, silent });
+                }
+                _ => {}
+            }
         }
         if may_repeat { Move::Wait(failure.into()) } else { Move::Fail(failure.into()) }
     }

@@ -4,6 +4,7 @@
 
 mod access;
 mod ending;
+mod lost_kill;
 mod placing;
 mod quota;
 mod recovery;

@@ -3,6 +3,7 @@
 mod forwarding;
 mod job_pages;
 mod reads;
+mod starting;
 
 use std::sync::{Arc, Mutex};
 

@@ -98,7 +98,10 @@ impl Router {
         }
         tracing::info!(app = %record.id, subcluster = %upstream.id, "killing a secondary");
         let kill = KillApplicationRequest { application_id: record.id, diagnostics };
-        Ok(user.call(upstream, &kill).await.map_err(|error| upstream.failure(error))?.is_kill_completed)
+        user.call(upstream, &kill).await.map_err(|error| upstream.failure(error))?;
+        // An RM calls the kill of an unmanaged AM complete before it has stored it, and a restart would undo it.
+        let after = self::report(&user, upstream, record.id).await?;
+        Ok(after.is_none_or(|report| report.yarn_application_state().is_final()))
     }
 }
 
