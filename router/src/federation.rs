@@ -17,6 +17,8 @@ pub struct Federation {
     /// In the order of their ids.
     pub upstreams: Vec<Arc<Upstream>>,
     pub policy: Arc<Policy>,
+    /// The store has a policy, and this Router could read neither it nor an earlier one. The defaults must not route.
+    pub(crate) lacks_policy: bool,
     pub(crate) terms: Arc<Terms>,
 }
 
@@ -54,6 +56,7 @@ impl Federation {
         });
         Self {
             upstreams: upstreams.collect(),
+            lacks_policy: parsed.is_none() && (self.lacks_policy || (changed.is_some() && self.view.policy.is_none())),
             policy: parsed.map_or_else(|| self.policy.clone(), Arc::new),
             terms,
             view,

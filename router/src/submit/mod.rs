@@ -179,6 +179,10 @@ impl<'a> Errand<'a> {
 
     /// The record that the application gets if it has no home yet.
     fn propose(&mut self) -> Result<AppRecord, Refusal> {
+        if self.router.federation().lacks_policy {
+            let reasons = "this Router cannot read the policy; upgrade it, or roll the policy back".to_owned();
+            return Err(Refusal::Unavailable { queue: self.queue.clone(), reasons });
+        }
         let mut placement = self.router.place(&self.job, self.machine.avoided());
         self.queue.clone_from(&placement.queue);
         let home = match (&self.reserved, placement.refusal()) {

@@ -74,6 +74,22 @@ async fn a_submission_that_outlasts_the_hold_gets_an_error_that_clients_retry() 
 }
 
 #[tokio::test]
+async fn a_router_that_has_read_no_policy_holds_jobs_back_and_one_that_has_keeps_it() {
+    let mut federation = Federation::of(&["a", "b"]).limits(impatient).start().await;
+    federation.apply_policy(&preferring(&["b"])).await;
+    federation.store.apply_policy("of_a_later_version = true", "ada", "", None).await.unwrap();
+    let newcomer = federation.add_router().await;
+    let newcomer = federation.client(newcomer);
+
+    let error = thrown(newcomer.submit(context(newcomer.new_id().await, "default")).await, class::STANDBY);
+
+    assert!(error.message.contains("cannot read the policy"), "{error}");
+    assert_eq!(federation.knowing(federation.client(0).start("default").await), ["b"]);
+    federation.apply_policy(&preferring(&["a"])).await;
+    assert_eq!(federation.knowing(newcomer.start("default").await), ["a"]);
+}
+
+#[tokio::test]
 async fn an_unanswered_submission_goes_to_the_same_home_again() {
     let limits = |limits: &mut plait_router::Limits| limits.call_timeout = Duration::from_millis(500);
     let federation = Federation::of(&["a", "b"]).routers(2).limits(limits).start().await;
