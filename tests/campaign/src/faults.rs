@@ -1,10 +1,16 @@
 //! Breaks the fleet as a round says, and mends it.
 
-use plait_harness::Daemon;
+use std::time::Duration;
+
+use plait_harness::{Daemon, within};
+use tokio::net::TcpStream;
 use tokio::time::sleep;
 
 use crate::fleet::Fleet;
 use crate::{Fault, Part, Round};
+
+/// With thousands of jobs and a crowded machine, it takes minutes.
+const RECOVERY: Duration = Duration::from_mins(10);
 
 impl Fleet {
     pub(crate) async fn suffer(&mut self, round: &Round) {
@@ -17,6 +23,8 @@ impl Fleet {
             self.mend(fault, primary);
         }
         for cluster in &mut self.lab.clusters {
+            let rm = &cluster.rms[0].address.client;
+            within(RECOVERY, "an RM to recover its jobs", async || TcpStream::connect(rm).await.ok()).await;
             cluster.ready().await;
         }
         self.ready().await;

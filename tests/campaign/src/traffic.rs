@@ -142,7 +142,11 @@ impl Traffic {
             Promise::Succeeds => drop(other.follow(app, |_| {}).await?),
             Promise::Ends => {
                 sleep(lasts).await;
-                other.kill(app).await?;
+                // An RM calls the kill of an unmanaged AM complete before it has stored it.
+                while !other.report(app).await?.yarn_application_state().is_final() {
+                    other.kill(app).await?;
+                    sleep(PROBE_EVERY).await;
+                }
             }
             Promise::Holds(_) => {}
         }
@@ -167,10 +171,10 @@ impl Traffic {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let ask = async |router: Ipv4Addr, app: ApplicationId| {
             let client = Client::new([format!("{router}:8050")], "ada").with_patience(HASTE);
-            let (report, denied) = tokio::join!(client.report(app), rest::denies(router, app));
-            if denied || report.is_err_and(|error| error.is(class::APPLICATION_NOT_FOUND)) {
-                self.ledger.lock().complaints.push(Violation::NotFound(app));
-            }
+            let (report, by_rest) = tokio::join!(client.report(app), rest::denies(router, app));
+            let by_rpc = report.is_err_and(|error| error.is(class::APPLICATION_NOT_FOUND));
+            let denials = [("RPC", by_rpc), ("REST", by_rest)].into_iter().filter(|(_, denied)| *denied);
+            self.ledger.lock().complaints.extend(denials.map(|(over, _)| Violation::NotFound { app, over }));
         };
         loop {
             sleep(PROBE_EVERY).await;

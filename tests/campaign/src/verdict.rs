@@ -38,8 +38,8 @@ pub enum Violation {
     LeakedSecondary { app: ApplicationId, cluster: String },
     #[error("{cluster} holds {count} containers for no running job")]
     LeakedContainers { cluster: String, count: i64 },
-    #[error("a Router said that {0} does not exist")]
-    NotFound(ApplicationId),
+    #[error("a Router said over {over} that {app} does not exist")]
+    NotFound { app: ApplicationId, over: &'static str },
     #[error("the client of job {number} gave up: {cause}")]
     ClientFailed { number: usize, cause: String },
     #[error("{part:?} has panicked: {line}")]
