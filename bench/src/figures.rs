@@ -9,6 +9,9 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 
 /// The median, with the lowest and the highest.
 pub fn spread(values: Vec<f64>, decimals: usize) -> String {
+    if let [only] = values[..] {
+        return format!("{only:.decimals$}");
+    }
     let [lowest, highest] = [f64::min, f64::max].map(|pick| values.iter().copied().fold(f64::NAN, pick));
     format!("{:.decimals$} ({lowest:.decimals$} to {highest:.decimals$})", median(values))
 }

@@ -43,7 +43,7 @@ pub(crate) async fn run(applications: i32) -> anyhow::Result<String> {
     let all = format!("of {applications}<");
     page("/applications", &all).await?;
     let mut text = format!(
-        "{NAME}: {applications} records. The first listing came {:.1} s after the process started.\n\n\
+        "{applications} records. The first listing came {:.1} s after the process started.\n\n\
          | Request | Milliseconds |\n|---|---|",
         started.elapsed().as_secs_f64()
     );

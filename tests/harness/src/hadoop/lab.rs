@@ -16,8 +16,8 @@ pub struct Lab {
     pub clusters: Vec<Subcluster>,
     /// Where the nodes of a [`LabBuilder::proxied`] lab expect Plait.
     pub plait_ip: Ipv4Addr,
-    /// Hadoop's own Router and its address, after [`LabBuilder::java_federation`].
-    pub java_router: Option<(Daemon, Ipv4Addr)>,
+    /// Hadoop's own Router, after [`LabBuilder::java_federation`].
+    pub java_router: Option<peer::JavaRouter>,
     _zookeeper: Option<Daemon>,
     jvm: Jvm,
     client_defaults: Settings,

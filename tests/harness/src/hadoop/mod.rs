@@ -12,6 +12,7 @@ mod subcluster;
 
 pub use client::Client;
 pub use lab::{Lab, LabBuilder};
+pub use peer::JavaRouter;
 pub use schema::hadoop_schema;
 pub use settings::Settings;
 pub use subcluster::{Cluster, Node, ResourceManager, Scheduler, Subcluster};

@@ -1,11 +1,12 @@
 //! Hadoop's own federation, which the benchmarks compare Plait with.
 
-use std::net::Ipv4Addr;
+use std::{fs, net::Ipv4Addr};
 
 use super::{Settings, jvm::Jvm};
-use crate::{Daemon, eventually};
+use crate::{Daemon, Sandbox, eventually};
 
 const SERVER: &str = "org.apache.hadoop.yarn.server";
+const OWN_FLAGS: &str = "java-router/flags";
 
 pub(super) fn settings(zookeeper: &str) -> Settings {
     let user = plait_proto::login_name();
@@ -27,18 +28,59 @@ pub(super) fn settings(zookeeper: &str) -> Settings {
         ("yarn.nodemanager.amrmproxy.enabled", "true"),
     ])
     .with(&classes.map(|(key, class)| (key, format!("{SERVER}.{class}"))).into())
+    .with(&best_settings())
     // Its Router calls the RMs on behalf of each user.
     .set(format!("hadoop.proxyuser.{user}.hosts"), "*")
     .set(format!("hadoop.proxyuser.{user}.users"), "*")
 }
 
-pub(super) async fn start_router(jvm: &Jvm, settings: Settings, log_level: &str) -> (Daemon, Ipv4Addr) {
-    let ip = jvm.sandbox.fresh_ip();
+/// Where the defaults would hold it back.
+fn best_settings() -> Settings {
+    Settings::from([
+        ("yarn.federation.cache-entity.nums", "100000"),
+        ("yarn.router.pipeline.cache-max-size", "10000"),
+        ("yarn.router.webapp.connect-timeout", "30000"),
+        ("yarn.router.webapp.read-timeout", "30000"),
+        ("ipc.client.connection.maxidletime", "60000"),
+        ("yarn.nodemanager.amrmproxy.client.thread-count", "25"),
+        // The proxy misses a reply that comes before it has begun to wait, and then waits twice this long.
+        ("yarn.federation.amrmproxy.hb.maximum.wait.ms", "50"),
+    ])
+    // Its cheapest policy: a random home, and no spanning.
+    .set("yarn.federation.policy-manager", format!("{SERVER}.federation.policies.manager.HomePolicyManager"))
+}
+
+/// Hadoop's own Router, on the usual ports.
+pub struct JavaRouter {
+    pub daemon: Daemon,
+    pub ip: Ipv4Addr,
+    sandbox: Sandbox,
+}
+
+impl JavaRouter {
+    /// Holds for its next start.
+    pub fn limit_heap(&self, gigabytes: u32) {
+        self.sandbox.write(OWN_FLAGS, format!("-Xmx{gigabytes}g"));
+    }
+
+    /// Waits for the client port, which opens after the web port.
+    pub async fn ready(&mut self) {
+        self.daemon.listening(format!("{}:8050", self.ip)).await;
+    }
+}
+
+pub(super) async fn start_router(jvm: &Jvm, settings: Settings, log_level: &str) -> JavaRouter {
+    let (sandbox, ip) = (jvm.sandbox.clone(), jvm.sandbox.fresh_ip());
     let settings = settings.set("yarn.router.bind-host", ip).set("yarn.federation.failover.enabled", true);
-    let conf = settings.write(&jvm.sandbox, "java-router/conf", log_level);
-    let mut daemon = jvm.sandbox.daemon("java-router", jvm.command(&conf, &format!("{SERVER}.router.Router")));
-    daemon.listening(format!("{ip}:8089")).await;
-    (daemon, ip)
+    let conf = settings.write(&sandbox, "java-router/conf", log_level);
+    // Or it would write three lines for each submission that goes well.
+    let logging = fs::read_to_string(conf.join("log4j.properties")).expect("the file that was just written");
+    sandbox.write("java-router/conf/log4j.properties", format!("{logging}log4j.logger.{SERVER}.federation=FATAL\n"));
+    let mut command = jvm.command(&conf, &format!("@{}", sandbox.write(OWN_FLAGS, "").display()));
+    command.arg(format!("{SERVER}.router.Router"));
+    let mut router = JavaRouter { daemon: sandbox.daemon("java-router", command), ip, sandbox };
+    router.ready().await;
+    router
 }
 
 /// Waits for a cluster's first heartbeat to the store. The Router would remember its absence for five minutes.
