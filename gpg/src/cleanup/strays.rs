@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use futures::future::join_all;
 use plait_policy::{Job, SubclusterId};
 use plait_proto::yarn::{ApplicationId, YarnApplicationState as State};
-use plait_store::{AppRecord, Health, Secondary, StoreError, View};
+use plait_store::{AppRecord, Health, Secondary, StoreError, View, now_ms};
 use tokio::time::timeout;
 
 use super::PAGE;
 use super::proof::{self, Charge, Copy};
 use crate::lead::{Term, Trouble};
+use crate::rms::Testimony;
 
 /// The orphans that the last pass proved. One dies only in a second pass, because Routers end a secondary more
 /// gently, with its application's status.
@@ -57,11 +58,12 @@ async fn pass(term: &Term, orphans: &mut Orphans) -> Result<(), StoreError> {
             for (copy, charge) in proof::suspects(&copies[&app], records.get(&app), &members) {
                 // A witness that has just been silent would only make each suspect wait for a time-out.
                 let witness = charge.witness();
-                if !listed.contains(witness) || !charge.is_proved_by(&term.rms.ask(witness, app).await) {
+                let testimony = if listed.contains(witness) { term.rms.ask(witness, app).await } else { continue };
+                if !charge.is_proved_by(&testimony) {
                     continue;
                 }
                 let key = (app, copy.subcluster.clone());
-                if !matches!(charge, Charge::Orphan(_)) || warned.contains(&key) {
+                if !matches!(charge, Charge::Orphan(_)) || warned.contains(&key) || has_long_ended(&testimony) {
                     kill(term, copy, &charge).await?;
                 } else {
                     orphans.insert(key);
@@ -70,6 +72,12 @@ async fn pass(term: &Term, orphans: &mut Orphans) -> Result<(), StoreError> {
         }
     }
     Ok(())
+}
+
+/// Then the Routers have had their chance. Leaders that change faster than they make two passes would never act.
+fn has_long_ended(testimony: &Testimony) -> bool {
+    const ROUTERS_NEED_MS: i64 = 30_000;
+    matches!(testimony, Testimony::Has(home) if (1..now_ms() - ROUTERS_NEED_MS).contains(&home.finish_time))
 }
 
 async fn kill(term: &Term, Copy { subcluster, report }: &Copy, charge: &Charge) -> Result<(), StoreError> {

@@ -1,9 +1,12 @@
-use plait_proto::yarn::ApplicationSubmissionContext;
+use std::time::Duration;
+
+use plait_proto::yarn::{ApplicationSubmissionContext, GetApplicationReportResponse};
 use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG};
 use plait_subcluster::builtin::{Port, Recovery};
+use prost::Message;
 
 use super::*;
-use crate::federation::{Client, context};
+use crate::federation::{Client, ScriptedRm, context};
 
 /// Goes past the Routers.
 async fn submit_at(federation: &Federation, name: &str, context: ApplicationSubmissionContext) {
@@ -127,4 +130,19 @@ async fn of_a_job_that_runs_twice_the_recorded_copy_stays() {
     assert!(killed(&federation, "b", application).await.diagnostics.contains("also runs in a"));
     assert!(is_alive(&federation, "a", application));
     assert!(!client.report(application).await.unwrap().yarn_application_state().is_final());
+}
+
+#[tokio::test]
+async fn a_new_leader_ends_a_secondary_in_its_first_pass_if_the_application_ended_long_ago() {
+    let yarn_application_state = YarnApplicationState::Finished.into();
+    let application_report = ApplicationReport { yarn_application_state, finish_time: 1, ..Default::default() };
+    let report = GetApplicationReportResponse { application_report }.encode_to_vec();
+    let home = ScriptedRm::replying([("getApplicationReport", report), ("getApplications", Vec::new())]).await;
+    let federation = Federation::of(&["b"]).member("a", std::slice::from_ref(&home.address)).start().await;
+    let (app, application_tags) = (ApplicationId::new(1, 1), vec![SECONDARY_TAG.into(), format!("{HOME_TAG_PREFIX}a")]);
+    submit_at(&federation, "b", ApplicationSubmissionContext { application_tags, ..context(app, "default") }).await;
+
+    let _generator = federation.start_generator_with(|config| config.clean_every = Duration::from_hours(1)).await;
+
+    killed(&federation, "b", app).await;
 }
