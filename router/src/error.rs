@@ -52,11 +52,11 @@ pub struct Failure {
 
 impl Failure {
     /// Whether no active ResourceManager gave an answer, as opposed to a refusal.
-    pub fn is_silence(&self) -> bool {
+    pub(crate) fn is_silence(&self) -> bool {
         self.never_ran() || matches!(self.error, CallError::Unanswered(_))
     }
 
-    pub fn never_ran(&self) -> bool {
+    pub(crate) fn never_ran(&self) -> bool {
         matches!(self.error, CallError::NotSent(_)) || self.error.is(class::STANDBY) || self.error.is(class::RETRIABLE)
     }
 }

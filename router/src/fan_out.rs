@@ -95,7 +95,7 @@ impl Router {
 
     /// Makes a call that any sub-cluster can answer, at one after another until one does. A slow one is overtaken,
     /// so the call may run in several.
-    pub async fn at_any<T, F>(&self, call: impl Fn(Arc<Upstream>) -> F) -> Result<T>
+    pub(crate) async fn at_any<T, F>(&self, call: impl Fn(Arc<Upstream>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, CallError>>,
     {
@@ -122,7 +122,7 @@ impl Router {
 
     /// Makes a call about something that one of the upstreams holds. `denies` tells an error that means "not mine".
     /// Such an error is passed on only when all of them gave one.
-    pub async fn at_holder<T, F>(
+    pub(crate) async fn at_holder<T, F>(
         &self,
         upstreams: &[Arc<Upstream>],
         denies: impl Fn(&CallError) -> bool,

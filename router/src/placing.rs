@@ -56,7 +56,7 @@ impl Counts {
 
 impl Router {
     /// Where a policy would send a job now, on the given round-robin turn. Nothing is counted as placed.
-    pub fn rehearse(&self, policy: &Policy, job: &Job, turn: u64) -> Placement {
+    pub(crate) fn rehearse(&self, policy: &Policy, job: &Job, turn: u64) -> Placement {
         let federation = self.federation();
         let members = members(&federation, &self.tally.0.lock().recent, &[]);
         policy.route_tuned(&federation.view.guidance.tuning, job, &members, rand::random(), |_| turn)

@@ -134,13 +134,13 @@ impl ResourceManager {
     }
 
     /// Checks who is signing in to a node, and gives the password that the caller must know.
-    pub fn check_node_token(&self, identifier: &[u8]) -> Result<(NmTokenIdentifier, Bytes), Refusal> {
+    pub(crate) fn check_node_token(&self, identifier: &[u8]) -> Result<(NmTokenIdentifier, Bytes), Refusal> {
         let caller = NmTokenIdentifier::decode(identifier).map_err(|_| Refusal::BadToken("it is not an NMToken"))?;
         Ok((caller, self.keys.nodes.password(identifier)))
     }
 
     /// A master starts a container on the node that it has signed in to.
-    pub fn start_container(
+    pub(crate) fn start_container(
         &mut self,
         caller: &NmTokenIdentifier,
         request: StartContainerRequest,
@@ -165,7 +165,7 @@ impl ResourceManager {
     }
 
     /// Whether a caller of a node may touch a container. Any attempt of its application may, as on a NodeManager.
-    pub fn check_access(&self, caller: &NmTokenIdentifier, container: ContainerId) -> Result<(), Refusal> {
+    pub(crate) fn check_access(&self, caller: &NmTokenIdentifier, container: ContainerId) -> Result<(), Refusal> {
         if caller.app_attempt_id.application_id != container.application() {
             return Err(Refusal::BadToken("the NMToken is for another application"));
         }
@@ -206,7 +206,7 @@ impl ResourceManager {
         self.rebook(container.application());
     }
 
-    pub fn signal_container(&mut self, container: ContainerId, signal: SignalContainerCommand) -> Result<(), Refusal> {
+    pub(crate) fn signal_container(&mut self, container: ContainerId, signal: SignalContainerCommand) -> Result<(), Refusal> {
         self.held(container)?;
         self.commands.push_back(Command::Signal(container, signal));
         Ok(())

@@ -17,7 +17,7 @@ use super::{Command, Millis, Refusal, ResourceManager};
 
 impl ResourceManager {
     /// Checks who is signing in to the scheduler, and gives the password that the caller must know.
-    pub fn check_master_token(&self, identifier: &[u8]) -> Result<(AmrmTokenIdentifier, Bytes), Refusal> {
+    pub(crate) fn check_master_token(&self, identifier: &[u8]) -> Result<(AmrmTokenIdentifier, Bytes), Refusal> {
         let caller =
             AmrmTokenIdentifier::decode(identifier).map_err(|_| Refusal::BadToken("it is not an AMRMToken"))?;
         let attempt = self.applications.get(&caller.app_attempt_id.application_id).and_then(Application::live_attempt);

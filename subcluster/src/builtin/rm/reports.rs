@@ -31,7 +31,7 @@ impl ResourceManager {
         chosen.take(limit).map(|application| self.describe(now, caller, application)).collect()
     }
 
-    pub fn attempt_reports(&self, id: ApplicationId) -> Result<Vec<ApplicationAttemptReport>, Refusal> {
+    pub(crate) fn attempt_reports(&self, id: ApplicationId) -> Result<Vec<ApplicationAttemptReport>, Refusal> {
         let describe = |attempt: &Attempt| {
             let (host, rpc_port, tracking_url) = whereabouts(Some(attempt));
             ApplicationAttemptReport {
@@ -50,7 +50,7 @@ impl ResourceManager {
     }
 
     /// What an application still waits for, on any node.
-    pub fn pending_asks(&self, id: ApplicationId) -> Vec<ResourceRequest> {
+    pub(crate) fn pending_asks(&self, id: ApplicationId) -> Vec<ResourceRequest> {
         let totals = self.application(id).into_iter().flat_map(|application| application.asks.totals());
         let request = |ask: &Ask| ResourceRequest {
             resource_name: ANY.to_owned(),
@@ -64,7 +64,7 @@ impl ResourceManager {
     }
 
     /// An application's live containers.
-    pub fn container_reports(&self, id: ApplicationId) -> Result<Vec<ContainerReport>, Refusal> {
+    pub(crate) fn container_reports(&self, id: ApplicationId) -> Result<Vec<ContainerReport>, Refusal> {
         self.application(id)?.containers.keys().map(|&container| self.container_report(container)).collect()
     }
 
@@ -102,12 +102,12 @@ impl ResourceManager {
         reports.collect()
     }
 
-    pub fn applications_submitted(&self) -> u64 {
+    pub(crate) fn applications_submitted(&self) -> u64 {
         self.arrivals
     }
 
     /// How many of the applications that it remembers are in a state.
-    pub fn count_applications(&self, state: YarnApplicationState) -> usize {
+    pub(crate) fn count_applications(&self, state: YarnApplicationState) -> usize {
         self.applications.values().filter(|application| application.state() == state).count()
     }
 
@@ -119,7 +119,7 @@ impl ResourceManager {
         self.nodes.labels.iter()
     }
 
-    pub fn resource_types(&self) -> Vec<ResourceTypeInfo> {
+    pub(crate) fn resource_types(&self) -> Vec<ResourceTypeInfo> {
         let describe = |(name, units): (&str, &str)| ResourceTypeInfo {
             name: name.to_owned(),
             units: units.to_owned(),

@@ -76,7 +76,7 @@ impl ResourceManager {
         Ok(())
     }
 
-    pub fn set_priority(&mut self, id: ApplicationId, priority: i32) -> Result<(), Refusal> {
+    pub(crate) fn set_priority(&mut self, id: ApplicationId, priority: i32) -> Result<(), Refusal> {
         self.unfinished(id)?.priority = priority;
         self.rebook(id);
         Ok(())
