@@ -49,7 +49,10 @@ impl Scheduler {
 
     /// Makes sure of being registered, for a master with no use for the reply. A first try whose answer was lost
     /// makes the second fail as "already registered", which is as good.
-    pub(crate) async fn ensure_registered(&mut self, request: RegisterApplicationMasterRequest) -> Result<(), CallError> {
+    pub(crate) async fn ensure_registered(
+        &mut self,
+        request: RegisterApplicationMasterRequest,
+    ) -> Result<(), CallError> {
         match self.register(request).await {
             Err(CallError::Remote(exception)) if exception.message.contains("is already registered") => Ok(()),
             outcome => outcome.map(drop),

@@ -21,23 +21,23 @@ async fn claim_once_settled(store: &Store, id: ApplicationId, evidence: Evidence
 }
 
 #[tokio::test]
-async fn a_lost_claim_is_searched_for_and_a_further_loss_voids_the_search() {
+async fn a_lost_claim_is_searched_for_and_the_loss_voids_an_earlier_search() {
     let backend = Faulty::new();
     let store = Store::on(backend.clone()).await.unwrap();
     let replicated = backend.commits().await;
     let id = ApplicationId { id: 1, cluster_timestamp: now_ms() };
     home_after_claim(&store, id, "first").await;
+    let Ok(Claim::SearchFirst(stale)) = claim(&store, app(1), "other", Evidence::default()).await else { panic!() };
 
     backend.fail_over_to(replicated).await;
     assert_eq!(claim(&store, id, "other", Evidence::default()).await, Err(StoreError::Settling));
-    let Claim::SearchFirst(stale) = claim_once_settled(&store, id, Evidence::default()).await else { panic!() };
+    assert!(matches!(claim_once_settled(&store, id, Evidence::default()).await, Claim::SearchFirst(_)));
     assert_eq!(home_after_claim(&store, app(2), "new").await, sc("new"), "an id minted since needs no search");
     let from_the_future = ApplicationId { id: 1, cluster_timestamp: i64::MAX };
     assert!(matches!(claim(&store, from_the_future, "a", Evidence::default()).await, Ok(Claim::SearchFirst(_))));
 
-    backend.fail_over_to(replicated).await;
-    let again = claim_once_settled(&store, id, Evidence { age: None, searched: Some(stale) }).await;
-    let Claim::SearchFirst(fresh) = again else { panic!("{again:?}") };
+    let again = claim(&store, id, "other", Evidence { age: None, searched: Some(stale) }).await;
+    let Ok(Claim::SearchFirst(fresh)) = again else { panic!("{again:?}") };
     let claimed = claim(&store, id, "other", Evidence { age: None, searched: Some(fresh) }).await;
     assert!(matches!(claimed, Ok(Claim::Stands(Some(record))) if record.home == sc("other")));
 }

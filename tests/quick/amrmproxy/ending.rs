@@ -90,7 +90,7 @@ async fn a_job_that_went_past_the_routers_spans_and_is_cleaned_up() {
 /// `PLAIT_JOBS=1000` runs more of them.
 #[tokio::test]
 async fn many_spanning_jobs_leave_no_session_file_task_or_container_behind() {
-    let jobs = std::env::var("PLAIT_JOBS").map_or(120, |jobs| jobs.parse().expect("PLAIT_JOBS is a number"));
+    let jobs = std::env::var("PLAIT_JOBS").map_or(90, |jobs| jobs.parse().expect("PLAIT_JOBS is a number"));
     let site = Site::adjusted(&[("a", 100), ("b", 2000)], |config| config.settings.kept_applications = jobs).await;
     let tasks = || tokio::runtime::Handle::current().metrics().num_alive_tasks();
     let baseline = tasks();

@@ -209,10 +209,7 @@ async fn masters_find_the_active_rm_of_a_pair_again_with_a_bounded_number_of_sto
     let home = site.proxy.config.homes.iter_mut().find(|home| home.id == id("a")).unwrap();
     home.rms.insert(0, plait_proto::site::RmAddress { scheduler, ..Default::default() });
     site.proxy.restart().await;
-    let mut masters = Vec::new();
-    for _ in 0..100 {
-        masters.push(site.job().await);
-    }
+    let mut masters = futures::future::join_all((0..100).map(|_| site.job())).await;
     masters[0].get(5).await;
 
     let (calls, reads) = (site.rm("a").calls(Port::Scheduler), site.federation.backend.app_reads());

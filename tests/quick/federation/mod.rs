@@ -21,7 +21,6 @@ use plait_store::Store;
 use plait_store::backend::Faulty;
 use plait_subcluster::{agent, builtin};
 pub(crate) use proxies::Proxy;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub(crate) use scripted::ScriptedRm;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -42,6 +41,13 @@ pub(crate) fn site_of(rm: &RmAddress, more: &[(&str, &str)]) -> String {
     render(
         &addresses.into_iter().chain(more.iter().map(|(key, value)| Property::new(*key, *value))).collect::<Vec<_>>(),
     )
+}
+
+/// Many tests share this process, and the usual soft limit is 1,024 descriptors.
+pub(crate) fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
 }
 
 /// No other test binds it, so none can take over the port of a Router that was stopped.
@@ -139,9 +145,7 @@ impl Builder {
 impl Federation {
     /// One Router, and no sub-cluster yet.
     pub(crate) fn builder() -> Builder {
-        // Many federations share this process, and the usual soft limit is 1,024 descriptors.
-        let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
+        raise_file_limit();
         let dir = TempDir::new().unwrap();
         Builder { dir, builtin: Vec::new(), others: Vec::new(), routers: 1, limits: Limits::default() }
     }

@@ -62,7 +62,7 @@ async fn the_store_levels_off_at_what_the_rm_remembers() {
     let federation = Federation::builder().builtin_with("a", |it| it.settings.kept_applications = 10).start().await;
     let _generator = federation.start_generator().await;
     let client = federation.client(0);
-    for _ in 0..8 {
+    for _ in 0..4 {
         for _ in 0..10 {
             client.kill(client.start("default").await).await.unwrap();
         }

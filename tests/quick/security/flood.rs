@@ -5,12 +5,11 @@ use std::net::Ipv4Addr;
 use futures::future::join_all;
 use plait_harness::{PATIENCE, Plait, Sandbox, http};
 use plait_proto::yarn::GetClusterMetricsRequest;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::federation::Client;
+use crate::federation::{Client, raise_file_limit};
 
 /// The preamble, and the connection context of the user `m`.
 const SIGNED_IN: &[u8] = b"hrpc\x09\0\0\0\0\0\x0f\x08\x08\x02\x10\0\x18\x05\x22\0\x05\x12\x03\x0a\x01m";
@@ -35,9 +34,7 @@ fn unfinished(opening: &[u8], length: u32) -> Vec<u8> {
 
 #[tokio::test]
 async fn stalled_handshakes_and_large_frames_are_shed_while_a_good_client_is_served() {
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    setrlimit(Resource::Nofile, files).unwrap();
+    raise_file_limit();
     let sandbox = Sandbox::new("flood");
     let ip = sandbox.fresh_ip();
     let capped =

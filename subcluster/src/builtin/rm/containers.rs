@@ -206,7 +206,11 @@ impl ResourceManager {
         self.rebook(container.application());
     }
 
-    pub(crate) fn signal_container(&mut self, container: ContainerId, signal: SignalContainerCommand) -> Result<(), Refusal> {
+    pub(crate) fn signal_container(
+        &mut self,
+        container: ContainerId,
+        signal: SignalContainerCommand,
+    ) -> Result<(), Refusal> {
         self.held(container)?;
         self.commands.push_back(Command::Signal(container, signal));
         Ok(())

@@ -25,7 +25,12 @@ impl ResourceManager {
         Ok(())
     }
 
-    pub(crate) fn fail_attempt(&mut self, now: Millis, id: ApplicationAttemptId, diagnostics: &str) -> Result<(), Refusal> {
+    pub(crate) fn fail_attempt(
+        &mut self,
+        now: Millis,
+        id: ApplicationAttemptId,
+        diagnostics: &str,
+    ) -> Result<(), Refusal> {
         if self.application(id.application_id)?.live_attempt().is_some_and(|attempt| attempt.id == id) {
             self.end_attempt(now, id.application_id, true, diagnostics.to_owned());
         }
