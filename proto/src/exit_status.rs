@@ -4,10 +4,10 @@
 pub const INVALID: i32 = -1000;
 /// Released, expired, or lost with its node.
 pub const ABORTED: i32 = -100;
-pub(crate) const DISKS_FAILED: i32 = -101;
+pub const DISKS_FAILED: i32 = -101;
 pub const PREEMPTED: i32 = -102;
 pub const KILLED_BY_MASTER: i32 = -105;
-pub(crate) const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
+pub const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
 pub const KILLED_FOR_EXCESS_LOGS: i32 = -109;
 
 /// Whether the cluster took the container away, so that what ran in it is not to blame.
