@@ -14,6 +14,9 @@ pub(crate) const VERSION: u8 = 9;
 /// The preamble's last byte, when the client wants SASL.
 pub(crate) const WITH_SASL: u8 = SASL as u8;
 
+/// Enough for the usual headers, so that a frame is written into one allocation.
+const HEADER_ROOM: usize = 160;
+
 // Call ids that mark something other than a call.
 pub(crate) const INVALID: i32 = -2;
 pub(crate) const CONTEXT: i32 = -3;
@@ -60,9 +63,18 @@ impl From<Malformed> for Fatal {
     }
 }
 
+fn announced_length(buffer: &[u8]) -> Option<usize> {
+    buffer.first_chunk().map(|length| u32::from_be_bytes(*length) as usize)
+}
+
+/// How much has yet to come of the frame at the front of `buffer`.
+pub(crate) fn missing_bytes(buffer: &[u8]) -> usize {
+    announced_length(buffer).map_or(0, |length| (4 + length).saturating_sub(buffer.len()))
+}
+
 /// Takes the next whole frame off the front of `buffer`, without its length.
 pub(crate) fn split(buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fatal> {
-    let Some(length) = buffer.first_chunk().map(|length| u32::from_be_bytes(*length) as usize) else { return Ok(None) };
+    let Some(length) = announced_length(buffer) else { return Ok(None) };
     if length > limit {
         return Err(Fatal::broken(format!("A frame of {length} bytes is over the limit of {limit}")));
     }
@@ -117,6 +129,7 @@ pub(crate) fn request_header(call_id: i32, client_id: Bytes) -> RpcRequestHeader
 pub(crate) fn put_call(out: &mut Vec<u8>, header: &RpcRequestHeader, protocol: &str, method: &str, body: &[u8]) {
     // Written field by field, because a `RequestHeader` would own copies of both names.
     let text_length = |text: &str| 1 + prost::length_delimiter_len(text.len()) + text.len();
+    out.reserve(HEADER_ROOM + body.len());
     put(out, |out| {
         put_message(out, header);
         prost::encoding::encode_varint((text_length(method) + text_length(protocol) + 2) as u64, out);
@@ -165,10 +178,13 @@ impl ReplyTo {
 
     pub(crate) fn put_outcome(self, out: &mut Vec<u8>, outcome: Result<Bytes, Exception>) {
         match outcome {
-            Ok(body) => put(out, |out| {
-                put_message(out, &self.header(RpcStatus::Success));
-                put_bytes(out, &body);
-            }),
+            Ok(body) => {
+                out.reserve(HEADER_ROOM + body.len());
+                put(out, |out| {
+                    put_message(out, &self.header(RpcStatus::Success));
+                    put_bytes(out, &body);
+                });
+            }
             Err(exception) => {
                 let code = match exception.class.as_str() {
                     class::NO_SUCH_METHOD => RpcErrorCode::ErrorNoSuchMethod,

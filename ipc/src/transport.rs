@@ -3,6 +3,7 @@
 use std::{
     future::poll_fn,
     io,
+    mem::MaybeUninit,
     pin::{Pin, pin},
     task::{Context, Poll, ready},
 };
@@ -10,23 +11,20 @@ use std::{
 use bytes::{Bytes, BytesMut};
 use plait_proto::rpc::{RpcSasl, rpc_sasl::SaslState};
 use tokio::{
-    io::{AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
 };
 
 use crate::{
-    Budget, Charge,
+    Budget, Charge, batching,
     frame::{self, Fatal, Side},
     sasl::Layer,
 };
 
 /// Until it has signed in, a peer gets room for a large Kerberos ticket and no more.
 const SIGN_IN_FRAME_LIMIT: usize = 64 << 10;
-/// Reads start small, so that thousands of quiet connections stay cheap, and grow while they fill up.
-const SMALLEST_READ: usize = 2 << 10;
-const LARGEST_READ: usize = 64 << 10;
-/// A buffer that grew past this for one big frame is let go afterwards.
-const LARGEST_KEPT_BUFFER: usize = 256 << 10;
+/// Up to this much is read onto the stack, so that a quiet connection holds no buffer.
+const SMALL_READ: usize = 32 << 10;
 /// Stays under the 64 KiB that Java's SASL offers to receive.
 const LARGEST_WRAP: usize = 60 << 10;
 
@@ -47,7 +45,6 @@ pub(crate) struct Transport {
     /// A server pays for the room that a large frame takes.
     pub charge: Option<Charge>,
     received: BytesMut,
-    read_size: usize,
     /// Frames to send. Append to it, then flush.
     pub outbox: Vec<u8>,
     /// What is on its way out, and how much of it has gone.
@@ -70,7 +67,6 @@ impl Transport {
             frame_limit: SIGN_IN_FRAME_LIMIT,
             charge: None,
             received: BytesMut::new(),
-            read_size: SMALLEST_READ,
             outbox: Vec::new(),
             sending: Vec::new(),
             sent: 0,
@@ -141,7 +137,6 @@ impl Transport {
         for buffer in self.wrapping.iter_mut().map(|wrapping| &mut wrapping.unwrapped).chain([&mut self.received]) {
             *buffer = BytesMut::from(&buffer[..]);
         }
-        self.read_size = SMALLEST_READ;
         charge.attach(frame)
     }
 
@@ -169,16 +164,22 @@ impl Transport {
     }
 
     fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Broken>> {
-        if self.received.capacity() - self.received.len() < self.read_size / 2 {
-            self.received.reserve(self.read_size);
+        let read = if self.received.len() < SMALL_READ {
+            let mut stack = [MaybeUninit::uninit(); SMALL_READ];
+            let mut buffer = ReadBuf::uninit(&mut stack);
+            ready!(Pin::new(&mut self.stream).poll_read(context, &mut buffer))?;
+            self.received.extend_from_slice(buffer.filled());
+            buffer.filled().len()
+        } else {
+            // A server grows its buffer only as bytes come, since any stranger can announce a large frame.
+            let missing = frame::missing_bytes(&self.received);
+            self.received.reserve(if self.side == Side::Client { missing } else { missing.min(SMALL_READ) });
+            ready!(pin!(self.stream.read_buf(&mut self.received)).poll(context))?
+        };
+        if self.side == Side::Client && frame::missing_bytes(&self.received) > SMALL_READ {
+            batching::expect_more();
         }
-        let room = self.received.capacity() - self.received.len();
-        match ready!(pin!(self.stream.read_buf(&mut self.received)).poll(context))? {
-            0 => return Poll::Ready(Err(Broken::Closed)),
-            read if read == room => self.read_size = LARGEST_READ.min(self.read_size * 2),
-            _ => {}
-        }
-        Poll::Ready(Ok(()))
+        Poll::Ready(if read == 0 { Err(Broken::Closed) } else { Ok(()) })
     }
 
     pub(crate) fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Broken>> {
@@ -188,8 +189,7 @@ impl Transport {
             }
             self.sent += ready!(Pin::new(&mut self.stream).poll_write(context, &self.sending[self.sent..]))?;
             if self.sent == self.sending.len() {
-                self.sent = 0;
-                recycle(&mut self.sending);
+                (self.sending, self.sent) = (Vec::new(), 0);
             }
         }
         Poll::Ready(Ok(()))
@@ -200,26 +200,19 @@ impl Transport {
             std::mem::swap(&mut self.outbox, &mut self.sending);
             return Ok(());
         };
-        for piece in self.outbox.chunks(LARGEST_WRAP) {
+        for piece in std::mem::take(&mut self.outbox).chunks(LARGEST_WRAP) {
             let token = Some(layer.wrap(piece)?.into());
             self.side.put_sasl(&mut self.sending, &RpcSasl { state: SaslState::Wrap.into(), token, auths: Vec::new() });
         }
-        recycle(&mut self.outbox);
         Ok(())
     }
 }
 
+/// What is left of the buffer lets go of the frame's memory, unless that would copy much for a small frame.
 fn split_and_shrink(buffer: &mut BytesMut, limit: usize) -> Result<Option<Bytes>, Fatal> {
     let frame = frame::split(buffer, limit)?;
-    if frame.as_ref().is_some_and(|frame| frame.len() > LARGEST_KEPT_BUFFER) {
+    if frame.as_ref().is_some_and(|frame| frame.len() > SMALL_READ.max(buffer.len()) || buffer.is_empty()) {
         *buffer = BytesMut::from(&buffer[..]);
     }
     Ok(frame)
-}
-
-fn recycle(buffer: &mut Vec<u8>) {
-    buffer.clear();
-    if buffer.capacity() > LARGEST_KEPT_BUFFER {
-        *buffer = Vec::new();
-    }
 }

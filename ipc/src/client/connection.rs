@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     future::poll_fn,
+    pin::{Pin, pin},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -17,11 +18,13 @@ use parking_lot::Mutex;
 use plait_proto::rpc::RpcRequestHeader;
 use tokio::{
     sync::oneshot,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, Sleep, sleep_until},
 };
 
 use crate::{
-    CallError, frame,
+    CallError,
+    batching::Counted,
+    frame,
     transport::{Broken, Transport},
 };
 
@@ -44,9 +47,17 @@ pub(super) struct Connection {
 #[derive(Default)]
 struct Queue {
     frames: Vec<u8>,
-    open_calls: BTreeMap<i32, oneshot::Sender<Result<Bytes, CallError>>>,
+    open_calls: BTreeMap<i32, Awaited>,
+    /// No open call has an earlier deadline. One timer serves them all.
+    first_deadline: Option<Instant>,
     last_call_id: i32,
     replies: u64,
+}
+
+/// Dropping it tells its caller that the time is up.
+struct Awaited {
+    reply: oneshot::Sender<Result<Bytes, CallError>>,
+    deadline: Instant,
 }
 
 impl Connection {
@@ -106,13 +117,15 @@ impl Connection {
             }
             let id = queue.last_call_id.wrapping_add(1) & i32::MAX;
             queue.last_call_id = id;
-            queue.open_calls.insert(id, sender);
+            queue.open_calls.insert(id, Awaited { reply: sender, deadline });
+            queue.first_deadline = Some(queue.first_deadline.map_or(deadline, |first| first.min(deadline)));
             let header = RpcRequestHeader { caller_context, ..frame::request_header(id, self.client_id.clone()) };
             frame::put_call(&mut queue.frames, &header, self.protocol, method, request);
             (OpenCall { connection: self, id: Some(id) }, queue.replies)
         };
         self.driver.wake();
-        if let Ok(Ok(outcome)) = timeout_at(deadline, reply).await {
+        let _counted = Counted::new();
+        if let Ok(outcome) = reply.await {
             call.id = None;
             return outcome;
         }
@@ -124,19 +137,21 @@ impl Connection {
     }
 
     async fn drive(self: Arc<Self>, mut transport: Transport) {
-        let mut last_call_id = 0;
+        let (mut last_call_id, mut idle_check) = (0, Instant::now() + IDLE_TIME);
+        let mut alarm = pin!(sleep_until(idle_check));
         let broken = loop {
-            tokio::select! {
-                biased;
-                Err(broken) = poll_fn(|context| self.poll_traffic(context, &mut transport)) => break broken,
-                () = sleep(IDLE_TIME) => {}
+            if let Err(broken) = poll_fn(|context| self.poll_traffic(context, &mut transport, alarm.as_mut())).await {
+                break broken;
             }
-            let queue = self.queue.lock();
-            if std::mem::replace(&mut last_call_id, queue.last_call_id) == queue.last_call_id
-                && queue.open_calls.is_empty()
-            {
-                self.retired.store(true, Ordering::Relaxed);
+            let (mut queue, now) = (self.queue.lock(), Instant::now());
+            queue.open_calls.retain(|_, call| now < call.deadline);
+            queue.first_deadline = queue.open_calls.values().map(|call| call.deadline).min();
+            if now >= idle_check {
+                idle_check = now + IDLE_TIME;
+                let was_used = std::mem::replace(&mut last_call_id, queue.last_call_id) != queue.last_call_id;
+                self.retired.fetch_or(!was_used && queue.open_calls.is_empty(), Ordering::Relaxed);
             }
+            alarm.as_mut().reset(idle_check);
         };
         self.retire();
         let error = match broken {
@@ -144,18 +159,24 @@ impl Connection {
             cause => CallError::Unanswered(format!("lost the connection to {}: {cause}", self.address)),
         };
         for call in std::mem::take(&mut *self.queue.lock()).open_calls.into_values() {
-            let _ = call.send(Err(error.clone()));
+            let _ = call.reply.send(Err(error.clone()));
         }
     }
 
-    fn poll_traffic(&self, context: &mut Context<'_>, transport: &mut Transport) -> Poll<Result<(), Broken>> {
+    /// Reads and writes until the alarm rings.
+    fn poll_traffic(
+        &self,
+        context: &mut Context<'_>,
+        transport: &mut Transport,
+        mut alarm: Pin<&mut Sleep>,
+    ) -> Poll<Result<(), Broken>> {
         self.driver.register(context.waker());
         while let Poll::Ready(frame) = transport.poll_frame(context) {
             let (id, outcome) = frame::parse_reply(frame?)?;
             let mut queue = self.queue.lock();
             queue.replies += 1;
             if let Some(call) = queue.open_calls.remove(&id) {
-                let _ = call.send(outcome.map_err(CallError::Remote));
+                let _ = call.reply.send(outcome.map_err(CallError::Remote));
             }
         }
         loop {
@@ -165,7 +186,10 @@ impl Connection {
                 return Poll::Ready(Err(Broken::Closed));
             }
             if !flushed || queue.frames.is_empty() {
-                return Poll::Pending;
+                if let Some(first) = queue.first_deadline.filter(|first| *first < alarm.deadline()) {
+                    alarm.as_mut().reset(first);
+                }
+                return alarm.poll(context).map(Ok);
             }
             std::mem::swap(&mut queue.frames, &mut transport.outbox);
         }

@@ -124,7 +124,8 @@ impl Line {
                 self.target.endpoints.addresses().join(" or ")
             ))
         };
-        timeout_at(deadline, dialled).await.map_err(late)?
+        // Boxed, so that the timer takes no room in the state of calls that find a connection.
+        Box::pin(timeout_at(deadline, dialled)).await.map_err(late)?
     }
 
     fn dial(&self, first_address: usize) -> Dialled {

@@ -3,13 +3,13 @@
 use std::{
     future::poll_fn,
     net::SocketAddr,
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, stream::FuturesUnordered};
 use plait_proto::{
     rpc::{RequestHeader, RpcKind, RpcRequestHeader},
     wire::{self, Malformed, Value},
@@ -21,7 +21,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Request, Service};
+use super::{Request, Service, running::Running};
 use crate::{
     Budget, Caller, Exception, class,
     frame::{self, Fatal, ReplyTo, Side},
@@ -66,7 +66,7 @@ pub(super) async fn run<S: Service>(stream: TcpStream, doorway: Doorway, service
     transport.charge = Some(call_budget.open());
 
     let start = |frame| start_call(&*service, &caller, frame);
-    let mut calls = Calls { running: FuturesUnordered::new(), was_active: false };
+    let mut calls = Calls { running: Running::default(), was_active: false };
     let broken = loop {
         tokio::select! {
             biased;
@@ -74,14 +74,14 @@ pub(super) async fn run<S: Service>(stream: TcpStream, doorway: Doorway, service
             () = stop.cancelled() => break Broken::Closed,
             () = sleep(IDLE_TIME) => {}
         }
-        if !std::mem::take(&mut calls.was_active) && calls.running.is_empty() {
+        if !std::mem::take(&mut calls.was_active) && calls.running.len() == 0 {
             break Broken::Closed;
         }
     };
 
     // A call that has started may have changed something, so it is not cut short for its caller's sake.
     let finish = async {
-        while let Some((reply_to, outcome)) = calls.running.next().await {
+        while let Some((reply_to, outcome)) = poll_fn(|context| calls.running.poll_next(context)).await {
             reply_to.put_outcome(&mut transport.outbox, outcome);
         }
     };
@@ -136,7 +136,7 @@ async fn close(mut transport: Transport, peer: SocketAddr, broken: Broken) {
 pub(crate) type Outcome = (ReplyTo, Result<Bytes, Exception>);
 
 struct Calls<F> {
-    running: FuturesUnordered<F>,
+    running: Running<F>,
     was_active: bool,
 }
 
@@ -146,7 +146,7 @@ impl<F: Future<Output = Outcome>> Calls<F> {
         &mut self,
         context: &mut Context<'_>,
         transport: &mut Transport,
-        start: impl Fn(Bytes) -> Result<Option<F>, Fatal>,
+        start: impl Fn(Bytes) -> Result<Option<Pin<Box<F>>>, Fatal>,
     ) -> Poll<Broken> {
         let has_room = |running: usize, transport: &Transport| {
             running < MAX_RUNNING_CALLS && transport.unsent() < MAX_UNSENT_BYTES
@@ -155,12 +155,13 @@ impl<F: Future<Output = Outcome>> Calls<F> {
             let mut awaits_frame = false;
             while !awaits_frame && has_room(self.running.len(), transport) {
                 match transport.poll_frame(context).map(|frame| Ok(start(frame?)?)) {
-                    Poll::Ready(Ok(call)) => self.running.extend(call),
+                    Poll::Ready(Ok(Some(call))) => self.running.push(call),
+                    Poll::Ready(Ok(None)) => {}
                     Poll::Ready(Err(broken)) => return Poll::Ready(broken),
                     Poll::Pending => awaits_frame = true,
                 }
             }
-            while let Poll::Ready(Some((reply_to, outcome))) = self.running.poll_next_unpin(context) {
+            while let Poll::Ready(Some((reply_to, outcome))) = self.running.poll_next(context) {
                 reply_to.put_outcome(&mut transport.outbox, outcome);
                 self.was_active = true;
             }
@@ -179,7 +180,7 @@ pub(crate) fn start_call<'a, S: Service>(
     service: &'a S,
     caller: &Arc<Caller>,
     mut frame: Bytes,
-) -> Result<Option<impl Future<Output = Outcome> + use<'a, S>>, Fatal> {
+) -> Result<Option<Pin<Box<impl Future<Output = Outcome> + use<'a, S>>>>, Fatal> {
     let header: RpcRequestHeader = frame::take(&mut frame)?;
     match header.call_id {
         frame::PING => return Ok(None),
@@ -200,10 +201,10 @@ pub(crate) fn start_call<'a, S: Service>(
         let message = format!("Unknown protocol: {protocol:?}. This port serves {}", service.protocol());
         Err(Exception::new(class::NO_SUCH_PROTOCOL, message))
     };
-    Ok(Some(async move {
+    Ok(Some(Box::pin(async move {
         match request {
             Ok(request) => (reply_to, service.call(request).await),
             Err(exception) => (reply_to, Err(exception)),
         }
-    }))
+    })))
 }

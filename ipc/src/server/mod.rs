@@ -1,6 +1,7 @@
 //! The server: accepts connections, signs callers in, and runs each connection's calls side by side.
 
 pub(crate) mod connection;
+mod running;
 
 use std::{sync::Arc, time::Duration};
 
@@ -91,7 +92,7 @@ pub async fn serve<S: Service>(listener: TcpListener, service: Arc<S>, stop: Can
             }
         };
         let doorway = connection::Doorway { peer, displaced: signing_in.enter(), budgets: budgets.clone() };
-        connections.spawn(connection::run(stream, doorway, service.clone(), stop.child_token()));
+        connections.spawn(connection::run(stream, doorway, service.clone(), stop.clone()));
     }
     // A child process that is just starting holds a copy of the socket, and closing ours alone would leave it listening.
     let _ = rustix::net::shutdown(&listener, rustix::net::Shutdown::Both);
