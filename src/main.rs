@@ -21,6 +21,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::roles::{Process, Services};
 
+/// The system's allocator hands large buffers back at once, and then pays a page fault for each 4 KiB of every list.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// YARN federation: many stock Hadoop clusters behind one ResourceManager interface.
 ///
 /// Each setting is a flag, a PLAIT_* variable, or a key of the --config file. The first of those wins.

@@ -3,7 +3,7 @@
 //! Everything here borrows. To keep a part of a [`bytes::Bytes`] without a copy, use its `slice_ref`.
 
 use bytes::BufMut;
-use prost::encoding::{WireType, decode_varint, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_key, encode_varint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the bytes are not a protobuf message")]
@@ -89,7 +89,7 @@ pub struct Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<Field<'a>, Malformed>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.rest.is_empty() {
             return None;
@@ -102,12 +102,12 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, Malformed> {
     let start = *rest;
-    let key = u32::try_from(decode_varint(rest)?).map_err(|_| Malformed)?;
+    let key = u32::try_from(take_varint(rest)?).map_err(|_| Malformed)?;
     let value = match key & 7 {
-        0 => Value::Varint(decode_varint(rest)?),
+        0 => Value::Varint(take_varint(rest)?),
         1 => Value::Fixed64(u64::from_le_bytes(take_array(rest)?)),
         2 => Value::Bytes(take_delimited(rest)?),
         5 => Value::Fixed32(u32::from_le_bytes(take_array(rest)?)),
@@ -119,6 +119,18 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<Field<'a>, Malformed> {
     }
 }
 
+/// Nearly all keys and lengths take one byte or two.
+#[inline(always)]
+fn take_varint(rest: &mut &[u8]) -> Result<u64, Malformed> {
+    let (value, tail) = match **rest {
+        [low @ ..0x80, ref tail @ ..] => (u64::from(low), tail),
+        [low, high @ ..0x80, ref tail @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, tail),
+        _ => return Ok(prost::encoding::decode_varint(rest)?),
+    };
+    *rest = tail;
+    Ok(value)
+}
+
 fn take_array<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Malformed> {
     let (array, tail) = rest.split_first_chunk().ok_or(Malformed)?;
     *rest = tail;
@@ -128,7 +140,7 @@ fn take_array<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Malformed> {
 /// Takes a varint length, and that many bytes, off the front.
 #[inline]
 pub fn take_delimited<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
-    let length = usize::try_from(decode_varint(rest)?).map_err(|_| Malformed)?;
+    let length = usize::try_from(take_varint(rest)?).map_err(|_| Malformed)?;
     rest.split_off(..length).ok_or(Malformed)
 }
 

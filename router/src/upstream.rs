@@ -9,7 +9,7 @@ use plait_policy::SubclusterId;
 use plait_proto::protocol;
 use plait_proto::site::RmAddress;
 use plait_proto::yarn::{GetClusterMetricsRequest, Token};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::Failure;
@@ -86,14 +86,19 @@ impl Upstream {
 
     /// Runs a call within the bound on calls in flight, so that a slow sub-cluster ties up only its own share.
     pub async fn guard<T>(&self, call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
-        let _turn = match self.turns.try_acquire() {
-            Ok(turn) => turn,
-            Err(_) => match timeout(TURN_TIMEOUT, self.turns.acquire()).await {
-                Ok(Ok(turn)) => turn,
+        self.turn().await?.end(call.await)
+    }
+
+    /// The first half of [`Self::guard`], whose state holds its call twice over.
+    pub(crate) async fn turn(&self) -> Result<Turn<'_>, CallError> {
+        let permit = match self.turns.try_acquire() {
+            Ok(permit) => permit,
+            Err(_) => match Box::pin(timeout(TURN_TIMEOUT, self.turns.acquire())).await {
+                Ok(Ok(permit)) => permit,
                 _ => return Err(CallError::NotSent("too many calls are waiting for its ResourceManager".into())),
             },
         };
-        call.await.inspect_err(|error| self.counters.note(error))
+        Ok(Turn { counters: &self.counters, _permit: permit })
     }
 
     pub(crate) fn calls_in_flight(&self) -> usize {
@@ -123,6 +128,18 @@ impl Upstream {
 
     pub(crate) fn endpoints(&self, protocol: &str) -> Endpoints {
         if protocol == protocol::ADMIN { self.admin.clone() } else { self.client.clone() }
+    }
+}
+
+/// One call's place among those in flight.
+pub(crate) struct Turn<'a> {
+    counters: &'a Counters,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Turn<'_> {
+    pub(crate) fn end<T>(self, outcome: Result<T, CallError>) -> Result<T, CallError> {
+        outcome.inspect_err(|error| self.counters.note(error))
     }
 }
 

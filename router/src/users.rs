@@ -78,8 +78,8 @@ impl User {
         method: &str,
         request: Bytes,
     ) -> Result<Bytes, CallError> {
-        let client = self.client(upstream, protocol);
-        upstream.guard(client.forward(method, request, self.account.call_timeout)).await
+        let turn = upstream.turn().await?;
+        turn.end(self.client(upstream, protocol).forward(method, request, self.account.call_timeout).await)
     }
 
     pub async fn call<C: Call>(&self, upstream: &Upstream, request: &C) -> Result<C::Reply, CallError> {

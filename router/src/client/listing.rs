@@ -43,7 +43,7 @@ impl<'a> Rows<'a> {
                 if report.is_secondary {
                     let usage = report.usage.map(|message| Part { message, size });
                     rows.secondaries.entry(report.id()?).or_default().extend(usage);
-                } else if !report.is_stray {
+                } else if !report.is_stray() {
                     rows.homes.push((report, size));
                 }
             }

@@ -1,7 +1,9 @@
 //! Reads the little that a Router needs of an encoded report, and writes the report out again with one copy.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use memchr::memmem::Finder;
 use plait_proto::wire::{self, Field, Malformed, Value};
 use plait_proto::yarn::{ApplicationId, ApplicationReport};
 use plait_proto::{SECONDARY_TAG, STRAY_COPY};
@@ -63,22 +65,27 @@ fn open(out: &mut Vec<u8>, number: u32, length: usize) {
 pub(super) struct Report<'a> {
     pub(super) tracked: Tracked<'a>,
     pub(super) is_secondary: bool,
-    pub(super) is_stray: bool,
+    diagnostics: &'a [u8],
     pub(super) usage: Option<&'a [u8]>,
     id: Value<'a>,
 }
 
 impl<'a> Report<'a> {
     pub(super) fn read(report: &'a [u8]) -> Result<Self, Malformed> {
-        let (mut id, mut usage, mut is_secondary, mut is_stray) = (Value::Bytes(&[]), None, false, false);
+        let (mut id, mut usage, mut is_secondary, mut diagnostics) = (Value::Bytes(&[]), None, false, &[][..]);
         let tracked = Tracked::scan(report, ApplicationReport::TRACKING_URL, |field| match field.number {
             ApplicationReport::APPLICATION_ID => id = field.value,
             ApplicationReport::APP_RESOURCE_USAGE => usage = field.value.bytes(),
-            ApplicationReport::DIAGNOSTICS => is_stray = field.value.str().is_some_and(|it| it.contains(STRAY_COPY)),
+            ApplicationReport::DIAGNOSTICS => diagnostics = field.value.bytes().unwrap_or_default(),
             ApplicationReport::APPLICATION_TAGS => is_secondary |= field.value == SECONDARY_TAG.into(),
             _ => {}
         })?;
-        Ok(Self { tracked, is_secondary, is_stray, usage, id })
+        Ok(Self { tracked, is_secondary, diagnostics, usage, id })
+    }
+
+    pub(super) fn is_stray(&self) -> bool {
+        static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(STRAY_COPY));
+        FINDER.find(self.diagnostics).is_some()
     }
 
     pub(super) fn id(&self) -> Result<ApplicationId, Malformed> {

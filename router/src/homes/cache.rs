@@ -1,12 +1,13 @@
 //! A bounded cache of where applications run, kept fresh by the store's feed of changes.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use moka::policy::EvictionPolicy;
-use moka::sync::Cache;
+use parking_lot::Mutex;
 use plait_proto::yarn::ApplicationId;
 use plait_store::FootprintChange;
+use quick_cache::unsync::Cache;
 
 use super::Footprint;
 
@@ -15,7 +16,9 @@ const STRIPES: usize = 4096;
 /// A change does not remove an entry but outdates it, by counting up in the stripe of its id. So a change that comes
 /// while an entry is being read is not missed, and an outdated entry still serves while the store is away.
 pub(crate) struct Homes {
-    entries: Cache<ApplicationId, (Stamp, Arc<Footprint>)>,
+    entries: Mutex<Cache<ApplicationId, (Stamp, Arc<Footprint>)>>,
+    /// Most applications have one of a few footprints, and share it.
+    footprints: Mutex<HashSet<Arc<Footprint>>>,
     changes: Box<[AtomicU32]>,
 }
 
@@ -31,12 +34,15 @@ pub(super) enum Entry {
 
 impl Homes {
     pub(crate) fn new(capacity: u64) -> Self {
-        let entries = Cache::builder().max_capacity(capacity).eviction_policy(EvictionPolicy::lru()).build();
-        Self { entries, changes: (0..STRIPES).map(|_| AtomicU32::new(0)).collect() }
+        Self {
+            entries: Mutex::new(Cache::new(capacity as usize)),
+            footprints: Mutex::default(),
+            changes: (0..STRIPES).map(|_| AtomicU32::new(0)).collect(),
+        }
     }
 
     pub(super) fn get(&self, id: ApplicationId) -> Entry {
-        match self.entries.get(&id) {
+        match self.entries.lock().get(&id).cloned() {
             Some((stamp, footprint)) if stamp == self.stamp(id) => Entry::Fresh(footprint),
             Some((_, footprint)) => Entry::Outdated(footprint),
             None => Entry::Absent,
@@ -48,11 +54,14 @@ impl Homes {
     }
 
     pub(crate) fn put(&self, id: ApplicationId, stamp: Stamp, footprint: Arc<Footprint>) {
-        self.entries.insert(id, (stamp, footprint));
+        let mut footprints = self.footprints.lock();
+        let footprint = footprints.get(&footprint).cloned().unwrap_or(footprint);
+        footprints.insert(footprint.clone());
+        self.entries.lock().insert(id, (stamp, footprint));
     }
 
     pub(super) fn forget(&self, id: ApplicationId) {
-        self.entries.invalidate(&id);
+        self.entries.lock().remove(&id);
     }
 
     pub(crate) fn note(&self, change: FootprintChange) {
@@ -66,8 +75,8 @@ impl Homes {
     }
 
     pub(crate) fn sweep(&self) -> u64 {
-        self.entries.run_pending_tasks();
-        self.entries.entry_count()
+        self.footprints.lock().retain(|footprint| Arc::strong_count(footprint) > 1);
+        self.entries.lock().len() as u64
     }
 
     fn stripe(&self, id: ApplicationId) -> &AtomicU32 {

@@ -19,7 +19,7 @@ pub(crate) use search::Search;
 use crate::{Error, Failure, Result, Router, Upstream, User};
 
 /// Where an application runs.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Footprint {
     pub home: SubclusterId,
     /// Ended ones too, because their usage still counts.
