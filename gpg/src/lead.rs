@@ -1,18 +1,15 @@
 //! The service: it stands by until it gets the lease, and works for as long as it keeps it.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use plait_ipc::Keyring;
-use plait_policy::Policy;
-use plait_store::{GENERATOR_LEASE, Lease, PolicyVersion, Store, StoreError, Watch};
-use tokio::sync::Mutex;
+use plait_store::{GENERATOR_LEASE, Lease, Store, StoreError};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::METRICS;
-use crate::rms::Rms;
+use crate::term::Term;
 use crate::{cleanup, lost, rounds};
 
 /// A standby takes over within this and one [`RETRY`] of the leader's last renewal.
@@ -65,7 +62,7 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
         let serve = async {
             if config.dry_run {
                 tracing::info!("this is a dry run: the generator changes nothing");
-                return term(None).work().await;
+                return work(term(None)).await;
             }
             loop {
                 METRICS.set_leading(false);
@@ -75,7 +72,7 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
                 let term = term(Some(lease.clone()));
                 tokio::select! {
                     () = keep(&store, &lease) => tracing::warn!(generator = name, "the lease is lost, so standing by"),
-                    () = term.work() => {}
+                    () = work(term) => {}
                 }
             }
         };
@@ -83,6 +80,10 @@ pub async fn start(config: Config, store: Store, stop: CancellationToken) -> Res
         // If this fails, the lease runs out by itself.
         let _ = timeout(RENEW_EVERY, store.release(GENERATOR_LEASE, &name)).await;
     })))
+}
+
+async fn work(term: Term) {
+    tokio::join!(rounds::run(&term), cleanup::kill_strays(&term), cleanup::delete_records(&term), lost::watch(&term));
 }
 
 async fn win(store: &Store, name: &str) -> Lease {
@@ -107,69 +108,6 @@ async fn keep(store: &Store, lease: &Lease) {
             Ok(Some(held)) if held.fence == lease.fence => renewed = asked,
             Ok(_) => return,
             Err(_) => {}
-        }
-    }
-}
-
-/// One tenure of the lease, or a dry run. Nothing that it has learnt outlasts it.
-pub(crate) struct Term {
-    pub config: Config,
-    pub store: Store,
-    pub watch: Watch,
-    pub rms: Rms,
-    /// `None` in a dry run.
-    pub lease: Option<Lease>,
-    policy: Mutex<(Option<Arc<PolicyVersion>>, Arc<Policy>)>,
-}
-
-impl Term {
-    fn new(config: Config, store: Store, watch: Watch, lease: Option<Lease>) -> Self {
-        Self {
-            rms: Rms::new(watch.clone(), config.keyring.clone()),
-            config,
-            store,
-            watch,
-            lease,
-            policy: Mutex::default(),
-        }
-    }
-
-    async fn work(&self) {
-        tokio::join!(rounds::run(self), cleanup::kill_strays(self), cleanup::delete_records(self), lost::watch(self));
-    }
-
-    /// To be asked just before each change that the store itself cannot fence. False in a dry run.
-    pub(crate) async fn may_act(&self) -> Result<bool, StoreError> {
-        let Some(lease) = &self.lease else { return Ok(false) };
-        self.store.check_tenure(lease).await.map(|()| true)
-    }
-
-    /// The policy in force, or the last that could be read.
-    pub(crate) async fn policy(&self) -> Arc<Policy> {
-        let mut known = self.policy.lock().await;
-        let stored = self.watch.current().policy.clone();
-        if let Some(stored) = stored.filter(|stored| known.0.as_ref().is_none_or(|known| !Arc::ptr_eq(known, stored))) {
-            known.0 = Some(stored.clone());
-            match plait_proto::aside(move || Policy::parse(&stored.text)).await {
-                Ok(policy) => known.1 = Arc::new(policy),
-                Err(error) => tracing::error!(%error, "keeping the earlier policy"),
-            }
-        }
-        known.1.clone()
-    }
-}
-
-/// Logs the first of a run of failures of something that is done again and again.
-#[derive(Default)]
-pub(crate) struct Trouble(bool);
-
-impl Trouble {
-    pub(crate) fn note(&mut self, purpose: &str, outcome: Result<(), StoreError>) {
-        match outcome {
-            Err(StoreError::Contended) => {}
-            Err(error) if !std::mem::replace(&mut self.0, true) => tracing::warn!(%error, "cannot {purpose}"),
-            Err(_) => {}
-            Ok(()) => self.0 = false,
         }
     }
 }

@@ -8,8 +8,8 @@ use plait_policy::{OnLost, Policy, SubclusterId};
 use plait_store::{AppRecord, RestartStage, StoreError};
 use tokio::time::{Instant, sleep};
 
-use crate::lead::{Term, Trouble};
 use crate::rounds::is_fresh;
+use crate::term::{Term, Trouble};
 
 const PAUSE: Duration = Duration::from_secs(1);
 /// How often a lost sub-cluster's jobs are gone through again, since the policy may have changed.

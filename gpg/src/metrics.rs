@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
+use plait_policy::MEMORY;
 use plait_store::Standing;
 use prometheus::{GaugeVec, IntCounter, IntGauge, register_gauge_vec, register_int_counter, register_int_gauge};
 
-const MEMORY: &str = "memory-mb";
 const MIB: f64 = (1 << 20) as f64;
 
 /// In MiB. A queue that has no such figure has no series.

@@ -33,9 +33,3 @@ impl<'a> Sighting<'a> {
         queues.filter(|(_, queue)| !queue.parent).map(move |(path, queue)| (name(path), queue))
     }
 }
-
-/// Whether a scheduler heeds a resource. By default the Capacity scheduler counts only memory, and hands out more
-/// cores than there are.
-pub(crate) fn is_heeded(snapshot: &Snapshot, resource: &str) -> bool {
-    resource == "memory-mb" || snapshot.used.get(resource) <= snapshot.capacity.get(resource)
-}

@@ -9,8 +9,8 @@ use plait_proto::yarn::ApplicationId;
 use plait_store::{Allowances, Health, Heard, Publication, Report, Standings, StoreError, UsageSheet, View, now_ms};
 use tokio::time::{Instant, sleep};
 
-use crate::lead::{Term, Trouble};
 use crate::metrics::METRICS;
+use crate::term::{Term, Trouble};
 use crate::{Generator, Picture, Plan, Sighting};
 
 const PAUSE: Duration = Duration::from_millis(400);

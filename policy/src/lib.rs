@@ -5,6 +5,8 @@
 //! - [`split`] divides an ask among sub-clusters, under a job's [`SpanSettings`].
 //! - [`Tuning`], [`Usage`] and [`Allowance`] are what the generator reads and writes beside the policy.
 //! - [`HadoopQueuePolicy`] translates to and from the policies of Hadoop's own federation.
+//!
+//! Of Plait's crates it uses only `proto`.
 
 mod chance;
 mod document;
@@ -27,7 +29,7 @@ pub use id::{InvalidSubclusterId, SubclusterId};
 pub use job::Job;
 pub use queue::full_queue_name;
 pub use quota::{ALLOWANCE_LASTS, Allowance, Containers, RECALL_NOTICE, Usage};
-pub use resources::{InvalidMemory, Resources, format_memory, format_quota, parse_memory};
+pub use resources::{InvalidMemory, MEMORY, Resources, VCORES, format_memory, format_quota, parse_memory};
 pub use route::{
     Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, QueueStanding, Refusal,
     RuledOut,

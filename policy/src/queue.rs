@@ -7,11 +7,15 @@ pub(crate) const ANY: &str = "*";
 
 /// A queue's path from the root: `etl` is `root.etl`, and no name is `root.default`.
 pub fn full_queue_name(name: &str) -> String {
-    match name.trim() {
-        "" => format!("{ROOT}.{DEFAULT}"),
+    match or_default(name) {
         name if is_rooted(name) => name.to_owned(),
         name => format!("{ROOT}.{name}"),
     }
+}
+
+/// A submission's queue as an RM reads it.
+pub(crate) fn or_default(name: &str) -> &str {
+    Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT)
 }
 
 pub(crate) fn is_rooted(name: &str) -> bool {

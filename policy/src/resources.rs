@@ -8,8 +8,9 @@ use plait_proto::control::operator;
 use plait_proto::yarn;
 use serde::{Deserialize, Serialize};
 
-pub(crate) const MEMORY: &str = "memory-mb";
-pub(crate) const VCORES: &str = "vcores";
+/// YARN's names for the two resources that every cluster has.
+pub const MEMORY: &str = "memory-mb";
+pub const VCORES: &str = "vcores";
 
 /// An amount of each resource. Amounts can be negative, as an overcommitted RM's are. Sums saturate.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

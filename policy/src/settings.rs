@@ -59,6 +59,13 @@ keyword! {
     }
 }
 
+impl SpanKind {
+    /// Whether any ask may leave the home.
+    pub(crate) fn spreads(self) -> bool {
+        !matches!(self, Self::Home | Self::Reject)
+    }
+}
+
 keyword! {
     /// What becomes of an unfinished application whose home is lost.
     OnLost {

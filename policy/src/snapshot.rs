@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Resources;
+use crate::{MEMORY, Resources};
+
+/// With less than this part of its memory free, a sub-cluster is full but for scraps that fit no waiting container.
+const SCRAPS: f64 = 0.1;
 
 /// One sub-cluster at one moment, as its agent read it from the RM.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -32,11 +35,23 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether its scheduler heeds a resource. By default the Capacity scheduler counts only memory, and hands out more
+    /// cores than there are.
+    pub fn heeds(&self, resource: &str) -> bool {
+        resource == MEMORY || self.used.get(resource) <= self.capacity.get(resource)
+    }
+
     /// What is free, as far as the queue with this full path may grow.
+    ///
+    /// In a full sub-cluster, the memory that the queue waits for is taken off, so below zero it is the length of a
+    /// line. Asks that wait beside free room are held up by something else, such as a user's limit.
     pub fn room(&self, queue: &str) -> Resources {
         let mut room = self.capacity.clone();
         room -= &self.used;
         let Some(queue) = self.queues.get(queue) else { return room };
+        if (room.memory_mb as f64) < self.capacity.memory_mb as f64 * SCRAPS {
+            room.memory_mb = room.memory_mb.saturating_sub(queue.pending.memory_mb);
+        }
         for (name, most) in queue.max.iter().flat_map(Resources::iter).filter(|(_, most)| *most > 0) {
             let left = room.get(name).min(most.saturating_sub(queue.used.get(name)));
             room = room.with(name, left);

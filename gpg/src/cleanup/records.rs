@@ -9,8 +9,8 @@ use plait_store::{AppRecord, StoreError, now_ms};
 use tokio::time::sleep;
 
 use super::{PAGE, proof};
-use crate::lead::{Term, Trouble};
 use crate::rms::Testimony;
+use crate::term::{Term, Trouble};
 
 const ENDED: &[State] = &[State::Finished, State::Failed, State::Killed];
 const CALLS_IN_FLIGHT: usize = 25;

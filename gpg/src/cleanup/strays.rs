@@ -10,8 +10,8 @@ use tokio::time::timeout;
 
 use super::PAGE;
 use super::proof::{self, Charge, Copy};
-use crate::lead::{Term, Trouble};
 use crate::rms::Testimony;
+use crate::term::{Term, Trouble};
 
 /// The orphans that the last pass proved. One dies only in a second pass, because Routers end a secondary more
 /// gently, with its application's status.

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::ops::{Add, AddAssign, Index, Mul, Sub, SubAssign};
 
-use plait_policy::{MAX_QUOTA_RESOURCES as AXES, Quota, Resources};
+use plait_policy::{MAX_QUOTA_RESOURCES as AXES, MEMORY, Quota, Resources, VCORES};
 
 /// Less than any real amount, and more than rounding leaves behind.
 pub(super) const DUST: f64 = 1e-3;
@@ -129,7 +129,7 @@ pub(super) struct Axes<'a>(Vec<&'a str>);
 
 impl<'a> Axes<'a> {
     pub(super) fn new(further: impl Iterator<Item = &'a str>) -> Self {
-        let mut names = vec!["memory-mb", "vcores"];
+        let mut names = vec![MEMORY, VCORES];
         for name in further {
             if names.len() < AXES && !names.contains(&name) {
                 names.push(name);

@@ -9,7 +9,7 @@ use plait_policy::{Policy, QueueSnapshot, Scheduler, SubclusterId, Usage};
 use plait_proto::yarn::ApplicationId;
 
 use super::amounts::{Amounts, Axes};
-use crate::picture::{Picture, is_heeded};
+use crate::picture::Picture;
 
 pub(super) const ROOT: usize = 0;
 /// The FIFO scheduler shows every application here, whatever queue it named.
@@ -139,7 +139,7 @@ impl<'a> Census<'a> {
         let mut last_at = Vec::<Option<(Cow<'a, str>, usize)>>::new();
         for sighting in picture.subclusters {
             let Some(snapshot) = sighting.snapshot else { continue };
-            let heeded = |name: &str| if is_heeded(snapshot, name) { 0.0 } else { f64::INFINITY };
+            let heeded = |name: &str| if snapshot.heeds(name) { 0.0 } else { f64::INFINITY };
             let capacity = self.axes.of(&snapshot.capacity) + self.axes.by_name(heeded, f64::INFINITY);
             let used = self.axes.of(&snapshot.used);
             self.capacity += if sighting.fresh { capacity } else { used };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use plait_policy::{Cause, EASY_LOAD, Resources, Snapshot, Strain, SubclusterId, Tuning};
 
-use crate::picture::{Picture, Sighting, is_heeded};
+use crate::picture::{Picture, Sighting};
 
 /// Seconds in which a load goes about two thirds of the way to a higher reading, and to a lower one. Jobs leave a
 /// backlog quickly and come back slowly, because it drains more slowly than it is noticed.
@@ -136,7 +136,7 @@ fn note(gauges: &mut Gauges, id: &SubclusterId, load: f64, cause: impl Fn() -> C
 
 /// Demand over supply for the scarcest resource, and that resource.
 fn load<'a>(snapshot: &Snapshot, used: &Resources, pending: &Resources, supply: &'a Resources) -> (f64, &'a str) {
-    let counted = supply.iter().filter(|&(name, amount)| amount > 0 && is_heeded(snapshot, name));
+    let counted = supply.iter().filter(|&(name, amount)| amount > 0 && snapshot.heeds(name));
     let loads =
         counted.map(|(name, amount)| ((used.get(name) as f64 + pending.get(name) as f64) / amount as f64, name));
     loads.fold((0.0, ""), |most, load| if load.0 > most.0 { load } else { most })

@@ -67,7 +67,7 @@ impl Layer {
             return Err(self.fault("weights", "route = \"reject\" ignores weights; remove them, or set another route"));
         }
         match span {
-            Some(span @ (SpanKind::Home | SpanKind::Reject)) if self.span_weights.is_some() => {
+            Some(span) if !span.spreads() && self.span_weights.is_some() => {
                 let message = format!("span = \"{span}\" ignores span_weights; remove them, or set another span");
                 Err(self.fault("span_weights", message))
             }

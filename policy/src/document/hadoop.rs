@@ -63,10 +63,7 @@ impl Policy {
             let queue = Some(policy.queue.trim()).filter(|queue| !queue.is_empty()).ok_or(HadoopError::NoQueue)?;
             let (route, span) = self.kinds_for(policy)?;
             let routes = route != RouteKind::Reject;
-            let spans = !matches!(
-                span.unwrap_or(self.resolve(&table_name(queue), None).span.kind),
-                SpanKind::Home | SpanKind::Reject
-            );
+            let spans = span.unwrap_or(self.queue_settings(&table_name(queue)).span.kind).spreads();
             let keys = [
                 ("route", Some(route.to_string().into())),
                 ("weights", weights(&policy.router_weights)?.filter(|_| routes)),

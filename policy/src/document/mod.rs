@@ -7,6 +7,7 @@ mod error;
 mod hadoop;
 mod parse;
 mod quota;
+mod renamings;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 pub use self::diff::Change;
 pub use self::error::PolicyError;
 pub use self::hadoop::{HadoopError, HadoopQueuePolicy};
-pub use self::quota::{MAX_QUOTA_RESOURCES, Renamings};
+pub use self::quota::MAX_QUOTA_RESOURCES;
+pub use self::renamings::Renamings;
 use self::rule::Rule;
 use crate::queue::{ANY, full_queue_name, lineage};
 use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
@@ -78,6 +80,20 @@ impl Policy {
     /// Whether a weight or a rename names this sub-cluster.
     pub fn names(&self, id: &SubclusterId) -> bool {
         id.find_in(&self.mentions).is_some()
+    }
+
+    /// Whether the generator may shift any queue's weights.
+    pub fn tunes_any(&self) -> bool {
+        self.queues.values().any(|layer| layer.tune == Some(true))
+    }
+
+    /// The tables that set or inherit `tune = true`.
+    pub fn tuned_tables(&self) -> impl Iterator<Item = &str> {
+        self.queues.keys().map(String::as_str).filter(|table| self.tunes(table))
+    }
+
+    pub fn tunes(&self, queue: &str) -> bool {
+        self.resolve(queue, None).tune
     }
 
     /// The settings of a queue, by its full name, for a job that no rule matches.

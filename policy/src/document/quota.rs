@@ -3,7 +3,7 @@
 //! A queue's `guarantee` and `limit` cover all the queues below it together. Those of `*` apply to each leaf queue by
 //! itself, where neither it nor a parent sets the key.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Layer, Policy};
 use crate::queue::{ANY, full_queue_name, lineage};
@@ -45,31 +45,6 @@ impl Policy {
     /// The resources beyond memory and cores that some quota names.
     pub fn quota_resources(&self) -> BTreeSet<&str> {
         self.queues.values().flat_map(Layer::quota_resources).collect()
-    }
-
-    /// Whether the generator may shift any queue's weights.
-    pub fn tunes_any(&self) -> bool {
-        self.queues.values().any(|layer| layer.tune == Some(true))
-    }
-
-    /// The tables that set or inherit `tune = true`.
-    pub fn tuned_tables(&self) -> impl Iterator<Item = &str> {
-        self.queues.keys().map(String::as_str).filter(|table| self.tunes(table))
-    }
-
-    pub fn tunes(&self, queue: &str) -> bool {
-        self.resolve(queue, None).tune
-    }
-
-    /// The way back from the names that `rename` gives to queues.
-    pub fn renamings(&self) -> Renamings {
-        let mut renamings = Renamings::default();
-        for (queue, layer) in self.queues.iter().filter(|(queue, _)| *queue != ANY) {
-            for (id, name) in &layer.rename {
-                renamings.0.entry(id.clone()).or_default().entry(full_queue_name(name)).or_insert(queue.clone());
-            }
-        }
-        renamings
     }
 
     /// What a job may have while no generator runs: an equal part of each limit, and no recall.
@@ -116,21 +91,5 @@ impl Layer {
     pub(super) fn quota_resources(&self) -> impl Iterator<Item = &str> {
         let names = self.guarantee.keys().chain(self.limit.keys()).map(String::as_str);
         names.filter(|name| ![MEMORY, VCORES].contains(name))
-    }
-}
-
-/// For each sub-cluster, the policy's name for each queue that has another name there.
-#[derive(Debug, Clone, Default)]
-pub struct Renamings(BTreeMap<SubclusterId, BTreeMap<String, String>>);
-
-impl Renamings {
-    pub fn concern(&self, id: &SubclusterId) -> bool {
-        id.find_in(&self.0).is_some()
-    }
-
-    /// The policy's name for a queue of a sub-cluster, given by its full path. `None` if the two are the same.
-    pub fn undo(&self, id: &SubclusterId, path: &str) -> Option<String> {
-        let renamed = id.find_in(&self.0)?;
-        lineage(path).find_map(|parent| Some(format!("{}{}", renamed.get(parent)?, &path[parent.len()..])))
     }
 }

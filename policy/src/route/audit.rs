@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::fit;
 use crate::queue::{ANY, DEFAULT};
-use crate::{Job, Obstacle, Policy, RouteKind, Settings, Snapshot, SpanKind, SubclusterId, full_queue_name};
+use crate::{Job, Obstacle, Policy, RouteKind, Settings, Snapshot, SubclusterId, full_queue_name};
 
 /// One queue in one of the sub-clusters that the policy lets it use.
 #[derive(Debug, Clone, PartialEq)]
@@ -60,7 +60,7 @@ impl Policy {
 }
 
 fn may_use(settings: &Settings, id: &SubclusterId) -> bool {
-    let spans = !matches!(settings.span.kind, SpanKind::Home | SpanKind::Reject);
+    let spans = settings.span.kind.spreads();
     settings.route != RouteKind::Reject && (settings.weights.of(id) > 0.0 || (spans && settings.span.weight(id) > 0.0))
 }
 

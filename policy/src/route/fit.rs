@@ -3,7 +3,7 @@
 //! An RM shows its queues, but seldom the rules that map jobs to them, and a snapshot is seconds old. So most
 //! answers are a degree of confidence, and only one is a plain no.
 
-use crate::queue::{DEFAULT, ROOT, full_queue_name, is_rooted, lineage};
+use crate::queue::{DEFAULT, ROOT, full_queue_name, is_rooted, lineage, or_default};
 use crate::{AutoCreation, Job, Obstacle, QueueSnapshot, Resources, Scheduler, Snapshot};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ impl<'a> Fit<'a> {
 
 /// How `job` would fare if it were submitted to `queue` there.
 pub(super) fn assess<'a>(job: &Job, queue: &str, snapshot: Option<&'a Snapshot>) -> Fit<'a> {
-    let queue = Some(queue.trim()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT);
+    let queue = or_default(queue);
     let Some(snapshot) = snapshot else { return unknown_queues(queue) };
     let fit = match snapshot.scheduler {
         Scheduler::Fifo => Fit::sure(None),

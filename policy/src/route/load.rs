@@ -35,7 +35,7 @@ impl<'a> Scale<'a> {
 
     pub(super) fn measure(&self, member: &Member<'_>, snapshot: &Snapshot, queue: Option<&QueueSnapshot>) -> Load {
         let mut load = Load { pressure: 0.0, room: true };
-        for &(name, typical) in &self.typical {
+        for &(name, typical) in self.typical.iter().filter(|(name, _)| snapshot.heeds(name)) {
             let asked = amount(&self.job.am, name);
             let placed = amount(&member.placed.resources, name);
             // A job just placed has shown only its AM so far, but it will grow.

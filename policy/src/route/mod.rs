@@ -14,7 +14,7 @@ use self::fit::{Confidence, Fit};
 use self::order::Contest;
 pub use self::placement::{Candidate, Merit, Obstacle, OverLimit, Placement, Refusal, RuledOut};
 pub use self::replay::Effect;
-use crate::queue::{DEFAULT, full_queue_name};
+use crate::queue::{full_queue_name, or_default};
 use crate::{Job, Policy, Resources, RouteKind, Scheduler, Settings, Snapshot, SubclusterId, Tuning};
 
 /// One sub-cluster, as the caller sees it now.
@@ -116,7 +116,7 @@ impl Policy {
     /// The full name of the queue that a submission means. `daily` may be `root.etl.daily` to a Capacity scheduler,
     /// and then it must not slip past the settings for `root.etl`.
     fn queue_meant(&self, name: &str, members: &[Member<'_>]) -> String {
-        let name = Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(DEFAULT);
+        let name = or_default(name);
         let plain = full_queue_name(name);
         let snapshots = || members.iter().filter_map(|member| member.snapshot);
         if self.has_table(&plain) {

@@ -158,6 +158,24 @@ fn load_sends_a_job_where_it_fits_and_not_to_the_most_free_memory() {
 }
 
 #[test]
+fn load_ignores_the_cores_of_a_scheduler_that_hands_out_more_than_there_are() {
+    let mut estate = Estate::alike(2);
+    estate.snapshot(0).used = Resources::new(30 << 10, 250);
+    estate.snapshot(1).used = Resources::new(95 << 10, 10);
+    assert_eq!(estate.route("", &job("etl")).candidates[0].to_string(), "has room, load 31%");
+}
+
+#[test]
+fn waiting_asks_count_against_room_only_in_a_full_subcluster() {
+    let room_in_gib = |used_gib: i64| {
+        let mut snapshot = Snapshot { used: Resources::new(used_gib << 10, 1), ..capacity(&["root.etl", "root.idle"]) };
+        snapshot.queues.get_mut("root.etl").unwrap().pending = Resources::new(60 << 10, 1);
+        ["root.etl", "root.idle"].map(|queue| snapshot.room(queue).memory_mb >> 10)
+    };
+    assert_eq!((room_in_gib(50), room_in_gib(97)), ([50, 50], [-57, 3]));
+}
+
+#[test]
 fn load_weighs_a_named_resource_only_for_jobs_that_need_it() {
     let mut estate = Estate::alike(2);
     for (index, memory, gpus) in [(0, 0, 8), (1, 50 << 10, 0)] {

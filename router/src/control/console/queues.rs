@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::extract::Query;
 use maud::{Markup, html};
-use plait_policy::{Job, Policy, Quota, Resources, format_memory};
+use plait_policy::{Job, MEMORY, Policy, Quota, Resources, format_memory};
 use plait_proto::aside;
 
 use super::State;
@@ -14,7 +14,6 @@ use crate::Federation;
 use crate::metrics::load;
 
 const MAX_ROWS: usize = 200;
-const MEMORY: &str = "memory-mb";
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
