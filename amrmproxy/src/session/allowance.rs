@@ -9,8 +9,7 @@ use bytes::Bytes;
 use plait_policy::{ALLOWANCE_LASTS, Allowance, Containers, Quota, RECALL_NOTICE, Resources, SubclusterId, Usage};
 use plait_proto::exit_status;
 use plait_proto::wire::{self, Value};
-use plait_proto::yarn::{ContainerId, ContainerStatus, Priority, Resource};
-use prost::Message;
+use plait_proto::yarn::{ContainerId, ContainerStatus, Resource};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Group, Key};
@@ -125,17 +124,18 @@ impl Session {
         }
         let (mut wanted, mut asked) = (Containers::default(), Containers::default());
         for (key, group) in self.ledger.pending() {
-            let size = meter.granted_size(&group.size).unwrap_or(&group.size);
+            let size = self.granted_size(&group.size);
             let at_rms = (0..self.sites.len()).map(|site| self.placement.asked(key, site)).fold(0, u32::saturating_add);
             // Beyond what the cap lets through, a broadcast's grants are released at once.
             let at_rms = at_rms.min(self.leeway().containers_of(size)).min(group.wanted());
             wanted.add(group.wanted(), size);
             asked.add(at_rms, size);
         }
+        self.count_withheld(&mut wanted, &mut asked);
         Some(Usage {
             queue: meter.terms.queue.clone(),
             home: self.home().clone(),
-            priority: Priority::decode(self.outbox.priority.clone()).unwrap_or_default().priority,
+            priority: self.outbox.priority(),
             master: meter.terms.master.clone(),
             held,
             wanted,
@@ -187,7 +187,7 @@ impl Session {
     pub(super) fn may_hold(&mut self, key: Key, granted: &Resource) -> bool {
         let Some(meter) = &mut self.meter else { return true };
         let granted = Resources::from(granted);
-        if let Some(Group { size, .. }) = self.ledger.group(key)
+        if let Some(size) = self.ledger.group(key).map(|group| &group.size).or(self.withheld.size_of(key))
             && meter.granted_size(size).is_none_or(|known| known.memory_mb < granted.memory_mb)
         {
             meter.sizes.retain(|(known, _)| known != size);
@@ -197,11 +197,27 @@ impl Session {
         self.leeway().containers_of(&granted) > 0
     }
 
-    /// How much more of each capped resource the attempt may take.
+    /// What RMs make of an ask of this size, as far as we know.
+    pub(super) fn granted_size<'a>(&'a self, asked: &'a Resources) -> &'a Resources {
+        self.meter.as_ref().and_then(|meter| meter.granted_size(asked)).unwrap_or(asked)
+    }
+
+    /// How much more of each capped resource the attempt may take. An increase counts once it is sent, because it
+    /// cannot be given back unseen.
     pub(super) fn leeway(&self) -> Leeway<'_> {
         let (meter, held) = (self.meter.as_deref(), self.containers.usage());
         let cap = meter.into_iter().flat_map(|meter| &meter.allowance.cap);
-        Leeway { meter, left: cap.map(|(name, most)| (name.as_str(), most.saturating_sub(held.get(name)))).collect() }
+        let left = cap.map(|(name, most)| (name.as_str(), most.saturating_sub(held.get(name))));
+        let mut leeway = Leeway { meter, left: left.collect() };
+        self.withheld.growing().for_each(|growth| leeway.spend(growth, 1));
+        leeway
+    }
+
+    /// The same, less what scheduling requests may bring in.
+    pub(super) fn leeway_to_ask(&self) -> Leeway<'_> {
+        let mut leeway = self.leeway();
+        self.instalments().for_each(|(size, count)| leeway.spend(self.granted_size(size), count));
+        leeway
     }
 }
 
@@ -216,17 +232,28 @@ impl Leeway<'_> {
         mut self,
         pending: impl Iterator<Item = (Key, &'g Group)>,
     ) -> impl Iterator<Item = (Key, &'g Group, u32)> {
-        pending.filter_map(move |(key, group)| {
-            let known = self.meter.and_then(|meter| meter.granted_size(&group.size));
-            // Under a limit, one container first shows what size the RM makes of an ask.
-            let is_probe = known.is_none() && self.meter.is_some_and(|meter| !meter.terms.limit.is_empty());
-            let size = known.unwrap_or(&group.size);
-            let count = self.containers_of(size).min(if is_probe { 1 } else { group.wanted() });
-            for (name, left) in &mut self.left {
-                *left = left.saturating_sub(size.get(name).max(0).saturating_mul(count.into()));
-            }
-            (count > 0).then_some((key, group, count))
-        })
+        let permitted = pending.map(move |(key, group)| (key, group, self.ask_for(&group.size, group.wanted())));
+        permitted.filter(|(.., count)| *count > 0)
+    }
+
+    /// Takes room for as many of the wanted containers as may be asked for, and tells how many.
+    pub(super) fn ask_for(&mut self, size: &Resources, wanted: u32) -> u32 {
+        let known = self.meter.and_then(|meter| meter.granted_size(size));
+        // Under a limit, one container first shows what size the RM makes of an ask.
+        let is_probe = known.is_none() && self.meter.is_some_and(|meter| !meter.terms.limit.is_empty());
+        self.take(known.unwrap_or(size), if is_probe { wanted.min(1) } else { wanted })
+    }
+
+    pub(super) fn take(&mut self, size: &Resources, most: u32) -> u32 {
+        let count = self.containers_of(size).min(most);
+        self.spend(size, count);
+        count
+    }
+
+    fn spend(&mut self, size: &Resources, count: u32) {
+        for (name, left) in &mut self.left {
+            *left = left.saturating_sub(size.get(name).max(0).saturating_mul(count.into()));
+        }
     }
 
     /// The last may pass the cap, so that a job whose containers are larger than its cap still runs.

@@ -159,6 +159,10 @@ impl Session {
             if sighting == Sighting::Clash {
                 return self.link(HOME).told.release(container.view.id);
             }
+            if !self.may_hold(key, &container.view.resource) {
+                self.withheld.want_again(key);
+                return self.link(HOME).told.release(container.view.id);
+            }
             self.containers.hold(site, &container.view);
             self.outbox.grants.insert(container.view.id, Grant { site, container: container.raw, claim: None });
         } else if sighting == Sighting::Clash {

@@ -67,6 +67,10 @@ impl Containers {
         }
     }
 
+    pub(super) fn get(&self, id: ContainerId) -> Option<&Held> {
+        self.held.get(&id)
+    }
+
     pub(super) fn site_of(&self, id: ContainerId) -> Option<SiteIndex> {
         self.held.get(&id).map(|held| held.site)
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use plait_policy::Resources;
 use plait_proto::wire;
-use plait_proto::yarn::{Container, ExecutionType, ResourceBlacklistRequest, ResourceRequest};
+use plait_proto::yarn::{Container, ExecutionType, ResourceBlacklistRequest, ResourceRequest, SchedulingRequest};
 use serde::{Deserialize, Serialize};
 
 use super::messages::Piece;
@@ -20,6 +20,10 @@ pub(super) struct Key(pub i32, pub i64);
 impl Key {
     pub(super) fn of_ask(ask: &ResourceRequest) -> Self {
         Self(ask.priority.priority, ask.allocation_request_id)
+    }
+
+    pub(super) fn of_scheduling(request: &SchedulingRequest) -> Self {
+        Self(request.priority.priority, request.allocation_request_id)
     }
 
     pub(super) fn of_container(container: &Container) -> Self {
@@ -82,6 +86,11 @@ impl Group {
     /// Whether only the named hosts and racks will do.
     pub(super) fn is_strict(&self) -> bool {
         self.total().is_some_and(|total| !total.relaxed)
+    }
+
+    /// Headroom and surveys say nothing of labelled nodes, or of containers that queue on a node.
+    pub(super) fn needs_common_room(&self) -> bool {
+        self.label.is_empty() && !self.opportunistic
     }
 
     /// The hosts and racks that are still wanted.

@@ -206,7 +206,7 @@ impl Session {
             return Err(Exception::new(class::YARN, message));
         }
         let requests: usize = self.links().map(|(_, link)| link.told.requests()).sum();
-        if self.ledger.len() + requests + heartbeat.items() > MAX_ITEMS {
+        if self.ledger.len() + self.withheld.len() + requests + heartbeat.items() > MAX_ITEMS {
             let message =
                 format!("An AM may have at most {MAX_ITEMS} asks, releases and blacklist entries outstanding.");
             return Err(Exception::new(class::YARN, message));
@@ -225,14 +225,10 @@ impl Session {
         self.ledger.change_blacklist(heartbeat.blacklist);
 
         heartbeat.releases.into_iter().for_each(|id| self.release_for_master(id));
-        for update in heartbeat.updates {
-            let site = self.containers.site_of(update.view.container_id).unwrap_or(HOME);
-            self.link(site).told.update(update);
-        }
+        heartbeat.updates.into_iter().for_each(|update| self.take_update(update));
         self.master.uses_scheduling_requests |= !heartbeat.scheduling.is_empty();
-        let home = &mut self.link(HOME).told;
-        heartbeat.scheduling.into_iter().for_each(|request| home.schedule(request));
-        home.pass_on(&heartbeat.rest);
+        heartbeat.scheduling.into_iter().for_each(|request| self.take_scheduling_request(request));
+        self.link(HOME).told.pass_on(&heartbeat.rest);
 
         self.review_links();
         self.outbox.prune_ledger = true;

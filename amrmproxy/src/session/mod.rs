@@ -8,6 +8,7 @@
 //! | `master` | The AM's three calls, and the rules of its response ids |
 //! | `ledger` | What the AM still wants |
 //! | `allowance` | Global quota: usage, caps on asks and headroom, and recalled containers |
+//! | `withheld` | Scheduling requests and container increases, until the cap lets them through |
 //! | `placement` | Which sub-cluster is asked for how much, and when asks move |
 //! | `link` | The protocol towards one RM, and what that RM has been told |
 //! | `answers` | What follows from an RM's answer: grants, completions, refusals, losses |
@@ -31,6 +32,7 @@ mod outbox;
 mod placement;
 mod places;
 mod recovery;
+mod withheld;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -54,6 +56,7 @@ use master::Master;
 use outbox::Outbox;
 use placement::Placement;
 use places::Places;
+use withheld::Withheld;
 
 /// Time since any fixed moment. It need not survive a restart.
 pub type Time = Duration;
@@ -80,6 +83,8 @@ pub struct Session {
     attempt: ApplicationAttemptId,
     master: Master,
     ledger: Ledger,
+    #[serde(default)]
+    withheld: Withheld,
     containers: Containers,
     outbox: Outbox,
     /// Absent until a Router has answered. The job then runs at home.
@@ -109,6 +114,7 @@ impl Session {
             attempt: container.app_attempt_id,
             master: Master::new(token.clone(), now),
             ledger: Ledger::default(),
+            withheld: Withheld::default(),
             containers: Containers::around_master(container),
             outbox: Outbox::default(),
             rules: None,
@@ -179,6 +185,7 @@ impl Session {
         self.meter();
         if self.is_running() && self.master.is_present(self.now) {
             self.give_up_on_silent_secondaries();
+            self.pass_on_withheld();
             self.place_asks();
             self.ask_routers();
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::{Bytes, BytesMut};
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
-    AllocateResponse as Reply, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage,
+    AllocateResponse as Reply, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage, Priority,
     RegisterApplicationMasterResponse as Welcome, Resource,
 };
 use prost::Message;
@@ -48,6 +48,11 @@ pub(super) struct Grant {
 impl Outbox {
     pub(super) fn add(&mut self, number: u32, message: &[u8]) {
         wire::put(&mut self.fields, number, Value::Bytes(message));
+    }
+
+    /// The application's, as the home last gave it. Higher is more important.
+    pub(super) fn priority(&self) -> i32 {
+        Priority::decode(&*self.priority).unwrap_or_default().priority
     }
 
     fn has_news(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use plait_amrmproxy::session::{BadRecord, Input, Method, Notice, Session, Settings, Time};
 use plait_ipc::class;
-use plait_policy::{Allowance, SpanKind};
+use plait_policy::SpanKind;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::*;
 use prost::Message;
@@ -13,7 +13,7 @@ use prost::Message;
 use crate::bench::{Bench, SECOND, ask};
 use crate::model::rm::{APPLICATION, SLOT_MB, size};
 
-fn idle() -> AllocateRequest {
+pub(crate) fn idle() -> AllocateRequest {
     AllocateRequest::default()
 }
 
@@ -27,11 +27,11 @@ fn spanning() -> (Bench, Vec<ContainerId>) {
     (bench, ids)
 }
 
-fn told(bench: &Bench, rm: usize) -> AllocateRequest {
+pub(crate) fn told(bench: &Bench, rm: usize) -> AllocateRequest {
     AllocateRequest::decode(&*bench.told(rm)).unwrap()
 }
 
-fn field(number: u32, message: &impl Message) -> Vec<u8> {
+pub(crate) fn field(number: u32, message: &impl Message) -> Vec<u8> {
     let mut out = Vec::new();
     wire::put_message(&mut out, number, message);
     out
@@ -339,25 +339,4 @@ fn an_idle_heartbeat_writes_no_record_and_a_damaged_record_is_refused() {
     assert!(restore(&record).is_ok());
     assert!(matches!(restore(&record[..record.len() - 1]), Err(BadRecord::Damaged)));
     assert!(matches!(restore(b"{}"), Err(BadRecord::Foreign)));
-}
-
-#[test]
-fn a_job_does_not_take_back_the_room_that_was_recalled_from_it() {
-    let mut bench = Bench::new(&[2]);
-    bench.router.rules.metering = Some(Default::default());
-    let mut bench = bench.registered();
-    bench.run(ask(5), 3);
-    assert_eq!(bench.spread(), [2]);
-    let mut granted_under = |allowance: Allowance, seconds| {
-        let heartbeat = |_| {
-            bench.feed(Input::Metered(Some(allowance.clone())));
-            bench.heartbeat(idle()).allocated_containers.len()
-        };
-        (0..seconds).map(heartbeat).sum::<usize>()
-    };
-
-    let recall = Allowance { keep: [("sc0".parse().unwrap(), 1)].into(), ..Allowance::default() };
-    assert_eq!(granted_under(recall, 15), 0);
-    assert_eq!(granted_under(Allowance::default(), 5), 0, "the owner gets time to take it");
-    assert_eq!(granted_under(Allowance::default(), 10), 1);
 }

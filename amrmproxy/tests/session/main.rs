@@ -4,4 +4,5 @@ mod bench;
 mod cases;
 mod format_1;
 mod model;
+mod quota;
 mod simulation;

@@ -6,13 +6,12 @@ use bytes::Bytes;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
     AllocateRequest, ContainerId, Priority, ResourceBlacklistRequest, ResourceRequest, ResourceSizing,
-    SchedulingRequest, UpdateContainerRequest,
+    SchedulingRequest,
 };
 use serde::{Deserialize, Serialize};
 
 use super::Context;
 use crate::session::ledger::{ANY, Entry, Group, Key};
-use crate::session::messages::Piece;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum State {
@@ -95,11 +94,14 @@ impl Told {
         self.releases.retain(|id, _| !which(*id));
     }
 
-    pub(in crate::session) fn update(&mut self, request: Piece<UpdateContainerRequest>) {
-        let id = request.view.container_id;
-        if self.updates.get(&id).is_none_or(|Tracked(earlier, _)| *earlier != request.raw) {
-            self.updates.insert(id, Tracked(request.raw, State::Due));
+    pub(in crate::session) fn update(&mut self, id: ContainerId, request: Bytes) {
+        if self.updates.get(&id).is_none_or(|Tracked(earlier, _)| *earlier != request) {
+            self.updates.insert(id, Tracked(request, State::Due));
         }
+    }
+
+    pub(in crate::session) fn is_updating(&self, id: ContainerId) -> bool {
+        self.updates.contains_key(&id)
     }
 
     pub(in crate::session) fn end_update(&mut self, id: ContainerId) {
@@ -113,13 +115,17 @@ impl Told {
         self.end_update(id);
     }
 
-    pub(in crate::session) fn schedule(&mut self, request: Piece<SchedulingRequest>) {
-        let count = request.view.resource_sizing.num_allocations.max(0) as u32;
-        self.scheduling.insert(key_of(&request.view), Tracked((request.raw, count), State::Due));
+    pub(in crate::session) fn schedule(&mut self, key: Key, request: Bytes, count: u32) {
+        self.scheduling.insert(key, Tracked((request, count), State::Due));
+    }
+
+    /// How many containers of a scheduling request are still to come.
+    pub(in crate::session) fn scheduled(&self, key: Key) -> u32 {
+        self.scheduling.get(&key).map_or(0, |Tracked((_, left), _)| *left)
     }
 
     pub(in crate::session) fn end_scheduling(&mut self, request: &SchedulingRequest) {
-        self.scheduling.remove(&key_of(request));
+        self.scheduling.remove(&Key::of_scheduling(request));
     }
 
     /// A container that the AM cannot have is asked for again.
@@ -368,10 +374,6 @@ impl Told {
 
 fn is_for(context: &Context<'_>, place: &str, entry: &Entry) -> bool {
     entry.count > 0 && (place == ANY || context.places.concerns(place, context.site))
-}
-
-fn key_of(request: &SchedulingRequest) -> Key {
-    Key(request.priority.priority, request.allocation_request_id)
 }
 
 fn put_ask(out: &mut Vec<u8>, template: &[u8], count: u32) {
