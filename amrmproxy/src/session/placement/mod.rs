@@ -1,8 +1,10 @@
 //! Which sub-cluster is asked for how many of each group's containers.
 //!
-//! Except under `broadcast`, a group's shares add up to what the AM wants. The only ask beyond that is a scout: while a
-//! share is stuck with nowhere to go, each other open sub-cluster is asked for one container, since headroom can lie.
+//! Except under `broadcast`, a group's shares add up to what the AM wants, or to less while the job gives way to smaller
+//! ones (`courtesy`). The only ask beyond that is a scout: while a share is stuck with nowhere to go, each other open
+//! sub-cluster and those with the shortest lines are asked for one container.
 
+mod courtesy;
 mod outlook;
 mod round;
 
@@ -13,6 +15,7 @@ use plait_ipc::Exception;
 
 use super::ledger::Key;
 use super::{HOME, Session, SiteIndex, Time};
+use courtesy::Courtesy;
 use round::Round;
 
 /// A share is stuck once its RM has gone this long without granting any of it.
@@ -24,6 +27,7 @@ const SHUN: Duration = Duration::from_secs(60);
 pub(super) struct Placement {
     plans: BTreeMap<Key, Plan>,
     needs_room: bool,
+    courtesy: Courtesy,
     /// Seeds the rounding of splits.
     splits: u64,
 }
@@ -108,8 +112,9 @@ impl Session {
         }
         let mut placement = std::mem::take(&mut self.placement);
         let before = placement.all_asked();
-        let wanted: Vec<_> = self.leeway().permit(self.ledger.pending()).collect();
-        let refusals = Round::new(self, placement.splits).place(&mut placement, &wanted);
+        let wanted: Vec<_> = self.leeway_to_ask().permit(self.ledger.pending()).collect();
+        let gives_way = placement.courtesy.is_due(self, &wanted);
+        let refusals = Round::new(self, placement.splits, gives_way).place(&mut placement, &wanted);
         let after = placement.all_asked();
         self.placement = placement;
 

@@ -63,8 +63,7 @@ impl Outlook<'_> {
         labelled && self.info.largest_container.as_ref().is_none_or(|largest| group.size.fits_in(largest))
     }
 
-    /// How many more of the group's containers fit. Headroom says nothing of labelled nodes, or of containers that
-    /// queue on a node.
+    /// How many more of the group's containers fit.
     pub(super) fn room_for(&self, group: &Group) -> Option<u32> {
         self.fitting(group, self.room.as_ref()?)
     }
@@ -74,12 +73,21 @@ impl Outlook<'_> {
     }
 
     fn fitting(&self, group: &Group, room: &Resources) -> Option<u32> {
-        if !group.label.is_empty() || group.opportunistic {
+        if !group.needs_common_room() {
             return None;
         }
         let counted = group.size.iter().take(if self.counts_cores { usize::MAX } else { 1 });
         let fitting = counted.filter(|(_, amount)| *amount > 0).map(|(name, amount)| room.get(name).max(0) / amount);
         Some(fitting.fold(i64::from(u32::MAX), i64::min) as u32)
+    }
+
+    /// How much memory the job's queue waits for there, beyond what is free.
+    pub(super) fn line_mb(&self) -> i64 {
+        self.surveyed.map_or(0, |room| room.memory_mb.saturating_neg())
+    }
+
+    pub(super) fn is_surveyed(&self) -> bool {
+        self.surveyed.is_some()
     }
 
     pub(super) fn has_memory_for(&self, group: &Group) -> bool {

@@ -7,7 +7,7 @@ use plait_ipc::Exception;
 use plait_policy::{SpanKind, split};
 
 use super::outlook::Outlook;
-use super::{PATIENCE, Placement, Plan, SHUN, Share};
+use super::{PATIENCE, Placement, Plan, SHUN, Share, courtesy};
 use crate::session::ledger::{Group, Key, is_rack};
 use crate::session::places::Places;
 use crate::session::{HOME, Session, SiteIndex, Time};
@@ -20,6 +20,8 @@ const RETRY_REFUSED: Duration = Duration::from_secs(5);
 const BORROWING_GRACE: Duration = Duration::from_millis(1500);
 /// An ask that has waited this long may have to move soon.
 const LOOK_AROUND_AFTER: Duration = Duration::from_secs(1);
+/// While an ask is stuck, scouts also go to this many sub-clusters, those with the shortest lines.
+const SHORTEST_LINES: usize = 3;
 
 pub(super) struct Round<'a> {
     sites: Vec<Outlook<'a>>,
@@ -27,6 +29,7 @@ pub(super) struct Round<'a> {
     kind: SpanKind,
     headroom_alpha: f64,
     may_span: bool,
+    gives_way: bool,
     /// How many more sub-clusters the job may touch.
     spare: usize,
     splits: u64,
@@ -42,7 +45,7 @@ struct Task<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn new(session: &'a Session, splits: u64) -> Self {
+    pub(super) fn new(session: &'a Session, splits: u64, gives_way: bool) -> Self {
         let rules = session.rules.clone().unwrap_or_default();
         Self {
             sites: (0..session.sites.len()).map(|site| session.outlook(site)).collect(),
@@ -50,6 +53,7 @@ impl<'a> Round<'a> {
             kind: rules.kind,
             headroom_alpha: rules.headroom_alpha,
             may_span: session.may_span(),
+            gives_way,
             spare: session.spare_subclusters(),
             splits: splits.max((session.attempt.application_id.id as u64) << 32),
             now: session.now,
@@ -69,7 +73,7 @@ impl<'a> Round<'a> {
             self.trim(plan, &task);
             tasks.push(task);
         }
-        placement.needs_room = false;
+        placement.needs_room = self.gives_way;
         for (plan, task) in placement.plans.values_mut().zip(&tasks) {
             if self.kind == SpanKind::Broadcast {
                 self.broadcast(plan, task);
@@ -79,8 +83,7 @@ impl<'a> Round<'a> {
                 self.place_new(plan, task);
             }
             self.move_waiting(plan, task);
-            let waits = |share: &Share| share.excess > 0 || self.now >= share.progress_at + LOOK_AROUND_AFTER;
-            placement.needs_room |= plan.shares.values().any(|share| share.count > 0 && waits(share));
+            placement.needs_room |= plan.shares.iter().any(|(site, share)| self.may_have_to_move(*site, share));
         }
         placement.splits = self.splits;
         refusals
@@ -106,6 +109,10 @@ impl<'a> Round<'a> {
         // What nobody else can take waits at home, as it would without a federation.
         if caps.iter().all(|cap| *cap == 0) && !refuses(HOME) && !self.sites[HOME].yielded {
             caps[HOME] = wanted;
+        }
+        for (site, cap) in caps.iter_mut().enumerate().filter(|_| self.gives_way) {
+            let own_mb = group.size.memory_mb.saturating_mul(plan.shares.get(&site).map_or(0, Share::asked).into());
+            *cap = courtesy::most_asked(site, &self.sites[site], group, own_mb).min(*cap);
         }
         caps
     }
@@ -170,7 +177,11 @@ impl<'a> Round<'a> {
 
     /// Sites that could take more, best first: the home, then open ones to keep the footprint small, then by room.
     fn candidates(&self, plan: &Plan, task: &Task<'_>) -> Vec<SiteIndex> {
-        let mut sites: Vec<_> = (0..self.sites.len()).filter(|site| self.opening(plan, task, *site) > 0).collect();
+        self.ranked(plan, task, 0..self.sites.len())
+    }
+
+    fn ranked(&self, plan: &Plan, task: &Task<'_>, sites: impl Iterator<Item = SiteIndex>) -> Vec<SiteIndex> {
+        let mut sites: Vec<_> = sites.filter(|site| self.opening(plan, task, *site) > 0).collect();
         sites.sort_by_cached_key(|&site| {
             let outlook = &self.sites[site];
             let weight = Reverse(outlook.info.weight.to_bits());
@@ -249,6 +260,10 @@ impl<'a> Round<'a> {
         sites.iter().copied().zip(split(total, &shares, self.headroom_alpha, self.splits)).collect()
     }
 
+    fn may_have_to_move(&self, site: SiteIndex, share: &Share) -> bool {
+        share.count > 0 && (share.excess > 0 || self.sites[site].heard_at >= share.progress_at + LOOK_AROUND_AFTER)
+    }
+
     /// Whether the site has had its time, and answered since, without granting.
     fn is_stuck(&self, site: SiteIndex, share: &Share) -> bool {
         let outlook = &self.sites[site];
@@ -280,7 +295,8 @@ impl<'a> Round<'a> {
                 continue;
             }
             let mut left = movable;
-            for to in self.candidates(plan, task) {
+            let may_have_room = |site: &SiteIndex| self.sites[*site].room_for(task.group) != Some(0);
+            for to in self.ranked(plan, task, (0..self.sites.len()).filter(may_have_room)) {
                 // Unknown room is worth a try only for asks that are going nowhere.
                 let room = self.sites[to].room_for(task.group).unwrap_or(if stuck { left } else { 0 });
                 if to != from && !self.is_cold(plan, to) {
@@ -298,10 +314,13 @@ impl<'a> Round<'a> {
     }
 
     fn send_scouts(&mut self, plan: &mut Plan, task: &Task<'_>) {
-        for site in self.candidates(plan, task) {
+        let mut sites: Vec<_> = (0..self.sites.len()).filter(|site| self.opening(plan, task, *site) > 0).collect();
+        sites.sort_by_key(|site| (!self.sites[*site].is_surveyed(), self.sites[*site].line_mb()));
+        for (rank, site) in sites.into_iter().enumerate() {
             // A scheduler that looks at memory alone still grants when its cores seem used up.
             let outlook = &self.sites[site];
-            if outlook.touched || (self.spare > 0 && outlook.has_memory_for(task.group)) {
+            let is_hopeful = outlook.has_memory_for(task.group) || rank < SHORTEST_LINES && outlook.is_surveyed();
+            if outlook.touched || (self.spare > 0 && is_hopeful) {
                 self.touch(site);
                 plan.shares.entry(site).or_default().scout = true;
             }
