@@ -1,8 +1,11 @@
-use plait_proto::yarn::GetApplicationsRequest;
+use plait_ipc::{Exception, class};
+use plait_proto::Call;
+use plait_proto::yarn::{GetApplicationsRequest, SubmitApplicationRequest};
 use plait_subcluster::builtin::Recovery;
+use prost::Message;
 
 use super::*;
-use crate::federation::context;
+use crate::federation::{ScriptedRm, context};
 
 const RESUBMIT: &str = "[queue.'*']\nroute = 'priority'\nweights = { a = 2, b = 1 }\n[queue.etl]\non_lost = 'resubmit'";
 
@@ -56,6 +59,25 @@ async fn the_jobs_of_a_removed_subcluster_start_again_at_once() {
         federation.start_generator_with(|config| config.lost_after = std::time::Duration::from_hours(1)).await;
     federation.store.remove_member(&id("a")).await.unwrap();
     moved_to(&federation, application, "b").await;
+}
+
+#[tokio::test]
+async fn only_a_job_that_may_start_again_tells_its_rm_to_leave_its_tokens_alone() {
+    let rm = ScriptedRm::start(|call| {
+        let accepted = (call.method == SubmitApplicationRequest::METHOD).then(Default::default);
+        std::future::ready(accepted.ok_or_else(|| Exception::new(class::APPLICATION_NOT_FOUND, "no such application")))
+    })
+    .await;
+    let federation = Federation::builder().member("a", std::slice::from_ref(&rm.address)).start().await;
+    federation.apply_policy("[queue.etl]\non_lost = 'resubmit'").await;
+    for queue in ["etl", "default"] {
+        let id = federation.routers[0].router.new_application_id();
+        federation.client(0).submit(context(id, queue)).await.unwrap();
+    }
+
+    let read = |body| SubmitApplicationRequest::decode(body).unwrap().application_submission_context;
+    let seen = rm.seen(SubmitApplicationRequest::METHOD).into_iter().map(read);
+    assert_eq!(Vec::from_iter(seen.map(|it| it.cancel_tokens_when_complete)), [false, true]);
 }
 
 #[tokio::test]

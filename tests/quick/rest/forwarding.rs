@@ -92,6 +92,29 @@ async fn a_wish_to_keep_containers_across_attempts_is_recorded_for_the_secondari
 }
 
 #[tokio::test]
+async fn a_submission_keeps_its_tokens_and_goes_to_a_new_home_as_its_user_when_the_old_one_is_lost() {
+    let (webs, rm) = ([agreeable().await, agreeable().await], rm_without_applications().await);
+    let federation = over(&[&webs[0], &webs[1]], &rm).start().await;
+    let restarting = "[queue.etl]\non_lost = 'resubmit'\nrename = { sc1 = 'root.batch' }";
+    federation.apply_policy(&format!("{}{restarting}", preferring(&["sc0", "sc1"]))).await;
+    let mut job = submission(&federation);
+    assert_eq!(send(&federation, "POST", "/apps?user.name=alice", &job).await.status(), 200);
+    job["cancel-tokens-when-complete"] = json!("false");
+    assert_eq!(bodies(&webs[0]), [job.clone()]);
+
+    let _generator = federation.start_generator().await;
+    federation.store.remove_member(&crate::federation::id("sc0")).await.unwrap();
+    let id = job["application-id"].as_str().unwrap().parse().unwrap();
+    let moved = async || federation.store.app(id).await.unwrap().filter(|record| record.home.as_str() == "sc1");
+    plait_harness::eventually("the restart", moved).await;
+
+    job["queue"] = json!("root.batch");
+    let sent = webs[1].take_requests().into_iter().find(|request| request.method() == "POST").unwrap();
+    assert!(sent.uri().query().unwrap().contains("user.name=alice"), "{}", sent.uri());
+    assert_eq!(serde_json::from_slice::<Value>(sent.body()).unwrap(), job);
+}
+
+#[tokio::test]
 async fn an_rms_refusal_of_a_submission_is_the_answer_and_no_other_rm_is_tried() {
     let (webs, rm) = ([refusing().await, agreeable().await], rm_without_applications().await);
     let federation = over(&[&webs[0], &webs[1]], &rm).start().await;
