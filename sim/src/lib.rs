@@ -3,6 +3,9 @@
 //! Routing, the proxy's session, the generator and the built-in ResourceManager are the real ones. The rest is modelled
 //! here: the `workload`, each job's AM (`master`), the network between them (`proxied`, `sites`), and Hadoop's own
 //! spanning (`multicast`). `world` moves the clock, `outcome` measures, and `page` draws.
+//!
+//! Of Plait's crates it uses the cores of `amrmproxy`, `gpg` and `subcluster`, `chart`, and those below them. Only the
+//! binary and the benchmarks use it.
 
 mod master;
 mod multicast;
@@ -20,11 +23,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use outcome::{COLUMNS, Outcome};
 pub use page::page;
-pub use scenario::{Contender, Estate, HadoopRoute, Loss, Rules, Scenario};
+pub use scenario::{Contender, Estate, Hadoop, HadoopRoute, Loss, Rules, Scenario};
 pub use workload::{BadRecording, Job, Shape, Workload};
 
 /// Milliseconds since the simulation began.
 type Millis = i64;
+/// It gives the same numbers on every platform.
+type Random = rand::rngs::Xoshiro256PlusPlus;
 
 /// Runs each contender on each workload, on all cores. The outcomes are in the contenders' order, each pooled over the
 /// workloads, and are the same every time.

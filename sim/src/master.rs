@@ -1,4 +1,5 @@
 //! A job's AM. It asks for a container for each task, runs again what it loses, and ignores preemption messages.
+//! As Hadoop's client library, MapReduce and Spark do, it sends its new count after each grant.
 
 use std::collections::HashMap;
 
@@ -33,6 +34,11 @@ impl<'a> Master<'a> {
 
     pub(crate) fn waiting(&self) -> usize {
         self.waiting.len()
+    }
+
+    /// It has nothing to say, and waits for nothing.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.surplus.is_empty() && !self.must_ask
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -70,6 +76,7 @@ impl<'a> Master<'a> {
                 continue;
             };
             self.running.insert(container.id, task);
+            self.must_ask = true;
             let subcluster = container.node_id.host.split_once('.').map(|(_, subcluster)| subcluster);
             let is_local = self.job.data_in.as_ref().map(|id| Some(id.as_str()) == subcluster);
             starts.push(Start { container: container.id, runs_ms: self.job.tasks_ms[task], is_local });

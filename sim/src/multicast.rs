@@ -1,20 +1,27 @@
 //! An AM with no Plait proxy: at its home alone, or spanning as under Hadoop's `LocalityMulticastAMRMProxyPolicy`.
 //!
-//! That policy sends an ask for a host to its owner, splits any other by weight, and never moves an ask.
+//! That policy keeps no ledger. Each count that the AM sends is split anew, and a sub-cluster whose part is zero keeps
+//! the count that it had. So asks spread out over time, and the AM gives back a surplus.
 
-use plait_policy::{Share, split};
 use plait_proto::yarn::{
     AllocateRequest, AllocateResponse, AmrmTokenIdentifier, ApplicationId, ResourceRequest, Token,
 };
+use rand::seq::IndexedRandom;
 
-use crate::Millis;
 use crate::sites::{Site, caller, site_of};
+use crate::{Millis, Random};
 
 pub(crate) struct Multicast {
     application: ApplicationId,
-    queue: String,
-    spans: bool,
+    /// Absent if the job does not span.
+    spanning: Option<Spanning>,
+    /// The home is first.
     links: Vec<Link>,
+}
+
+pub(crate) struct Spanning {
+    pub queue: String,
+    pub random: Random,
 }
 
 struct Link {
@@ -25,10 +32,9 @@ struct Link {
 }
 
 impl Multicast {
-    pub(crate) fn new(now: Millis, sites: &mut [Site], home: usize, token: &Token, queue: &str, spans: bool) -> Self {
-        let caller = register(now, &mut sites[home], token);
-        let links = vec![Link { site: home, caller, next: AllocateRequest::default() }];
-        Self { application: self::caller(token).app_attempt_id.application_id, queue: queue.to_owned(), spans, links }
+    pub(crate) fn new(now: Millis, sites: &mut [Site], home: usize, token: &Token, spanning: Option<Spanning>) -> Self {
+        let link = Link { site: home, caller: register(now, &mut sites[home], token), next: Default::default() };
+        Self { application: caller(token).app_attempt_id.application_id, spanning, links: vec![link] }
     }
 
     pub(crate) fn allocate(&mut self, now: Millis, sites: &mut [Site], request: AllocateRequest) -> AllocateResponse {
@@ -40,9 +46,8 @@ impl Multicast {
         let mut merged = AllocateResponse::default();
         for link in &mut self.links[..known] {
             let site = &mut sites[link.site];
-            if link.caller.is_none() {
-                link.caller =
-                    site.open_secondary(now, self.application, &self.queue).and_then(|it| register(now, site, &it));
+            if let (None, Some(Spanning { queue, .. })) = (&link.caller, &self.spanning) {
+                link.caller = site.open_secondary(now, self.application, queue).and_then(|it| register(now, site, &it));
             }
             let Some(caller) = link.caller.as_ref().filter(|_| !site.is_lost) else { continue };
             let Ok(reply) = site.rm.allocate(now, caller, std::mem::take(&mut link.next)) else { continue };
@@ -53,20 +58,23 @@ impl Multicast {
         merged
     }
 
-    fn divide(&self, sites: &[Site], asks: Vec<ResourceRequest>) -> Vec<(usize, Vec<ResourceRequest>)> {
+    /// The last of `asks` is their total.
+    fn divide(&mut self, sites: &[Site], asks: Vec<ResourceRequest>) -> Vec<(usize, Vec<ResourceRequest>)> {
         let Some(total) = asks.last() else { return Vec::new() };
+        let Some(Spanning { random, .. }) = &mut self.spanning else { return vec![(self.links[0].site, asks)] };
+        if total.num_containers == 0 {
+            return self.links.iter().map(|link| (link.site, asks.clone())).collect();
+        }
         let owns = |site: &Site| {
             !site.is_lost && asks.iter().any(|ask| ask.resource_name.strip_prefix('/') == Some(site.id.as_str()))
         };
-        if let Some(only) = if self.spans { sites.iter().position(owns) } else { Some(self.links[0].site) } {
-            return vec![(only, asks)];
+        if let Some(owner) = sites.iter().position(owns) {
+            return vec![(owner, asks)];
         }
-        let weight = |site: &Site| if site.is_lost { 0.0 } else { site.rm.capacity().memory_mb as f64 };
-        let shares: Vec<_> = sites.iter().map(|site| Share { weight: weight(site), headroom: None }).collect();
-        let counts =
-            split(total.num_containers as u32, &shares, 0.0, self.application.id as u64).into_iter().enumerate();
-        let part = |count: u32| vec![ResourceRequest { num_containers: count as i32, ..total.clone() }];
-        counts.filter(|(_, count)| *count > 0).map(|(site, count)| (site, part(count))).collect()
+        let weight = |site: &Site| if site.is_lost { 0 } else { site.rm.node_count() as u64 };
+        let counts = split(total.num_containers as u64, &Vec::from_iter(sites.iter().map(weight)), random);
+        let part = |count| vec![ResourceRequest { num_containers: count as i32, ..total.clone() }];
+        (0..).zip(counts).filter(|(_, count)| *count > 0).map(|(site, count)| (site, part(count))).collect()
     }
 
     fn link(&mut self, site: usize) -> &mut Link {
@@ -76,6 +84,17 @@ impl Multicast {
         });
         &mut self.links[at]
     }
+}
+
+/// Parts are rounded down, and each container that is left over is drawn by weight.
+fn split(total: u64, weights: &[u64], random: &mut Random) -> Vec<u64> {
+    let sum = weights.iter().sum::<u64>().max(1);
+    let mut counts: Vec<_> = weights.iter().map(|weight| total * weight / sum).collect();
+    let sites = Vec::from_iter(0..weights.len());
+    let left_over = (total - counts.iter().sum::<u64>()) as usize;
+    let draws = sites.choose_weighted_iter(random, |site| weights[*site]).into_iter().flatten();
+    draws.take(left_over).for_each(|site| counts[*site] += 1);
+    counts
 }
 
 fn register(now: Millis, site: &mut Site, token: &Token) -> Option<AmrmTokenIdentifier> {

@@ -1,5 +1,7 @@
 //! What a run records, and the figures that follow from it.
 
+use std::cmp::Reverse;
+
 use serde::Serialize;
 
 use crate::world::MASTER_START_MS;
@@ -8,15 +10,18 @@ use crate::{Job, Millis};
 /// How many points a chart's line has at most.
 const POINTS: usize = 240;
 
-pub const COLUMNS: [&str; 9] = [
+pub const COLUMNS: [&str; 12] = [
     "POLICY",
+    "MEAN WAIT",
     "WAIT P50",
     "WAIT P95",
     "WAIT P99",
+    "LARGE JOBS",
     "TASK WAIT P95",
     "UTILISATION",
     "FAIRNESS",
     "LOCALITY",
+    "SPREAD",
     "UNFINISHED",
 ];
 
@@ -36,7 +41,11 @@ pub(crate) struct Record {
     submitted_ms: Millis,
     /// How long it would take on an empty cluster.
     alone_ms: Millis,
+    /// Of all its tasks together.
+    memory_mb: i64,
     last_start_ms: Option<Millis>,
+    /// How many it touched.
+    pub subclusters: usize,
     pub finished_ms: Option<Millis>,
 }
 
@@ -49,7 +58,8 @@ pub(crate) struct Sample {
 impl Record {
     pub(crate) fn of(job: &Job) -> Self {
         let (submitted_ms, alone_ms) = (job.submitted_ms, MASTER_START_MS + job.longest_task());
-        Self { submitted_ms, alone_ms, last_start_ms: None, finished_ms: None }
+        let memory_mb = job.task_size.memory_mb.saturating_mul(job.tasks_ms.len() as i64);
+        Self { submitted_ms, alone_ms, memory_mb, subclusters: 0, last_start_ms: None, finished_ms: None }
     }
 }
 
@@ -79,11 +89,14 @@ pub struct Outcome {
     pub jobs: usize,
     pub unfinished: usize,
     /// From a job's submission until its last task has started.
+    pub wait_mean_s: f64,
     pub wait_p50_s: f64,
     pub wait_p95_s: f64,
     pub wait_p99_s: f64,
     /// The same for each workload by itself.
     pub wait_p95_s_by_run: Vec<f64>,
+    /// The mean wait of the twentieth of the jobs that ask for the most memory.
+    pub large_job_wait_s: f64,
     /// From a job's submission until a task starts, over all tasks.
     pub task_wait_p95_s: f64,
     /// The part of all memory that is in use while jobs arrive.
@@ -92,6 +105,8 @@ pub struct Outcome {
     pub fairness: f64,
     /// The part of the tasks with data that ran in its sub-cluster.
     pub locality: Option<f64>,
+    /// How many sub-clusters a job touches, on average.
+    pub spread: f64,
     /// Of the first workload, against minutes.
     #[serde(skip)]
     pub(crate) timeline: Vec<(f64, Sample)>,
@@ -101,6 +116,10 @@ impl Outcome {
     pub(crate) fn of(name: &str, runs: &[Run]) -> Self {
         let jobs = || runs.iter().flat_map(|run| &run.jobs);
         let waits = sorted(runs.iter().flat_map(Run::waits_ms));
+        let mut by_size: Vec<_> = jobs().map(|job| job.memory_mb).zip(runs.iter().flat_map(Run::waits_ms)).collect();
+        by_size.sort_by_key(|(memory_mb, _)| Reverse(*memory_mb));
+        by_size.truncate(waits.len().div_ceil(20));
+        let mean_s = |waits: &mut dyn Iterator<Item = Millis>| mean(waits.map(|ms| ms as f64 / 1000.0)).unwrap_or(0.0);
         let speed =
             |job: &Record| job.finished_ms.map_or(0.0, |end| job.alone_ms as f64 / (end - job.submitted_ms) as f64);
         let (mean_speed, mean_square) = (mean(jobs().map(speed)), mean(jobs().map(|job| speed(job).powi(2))));
@@ -117,31 +136,37 @@ impl Outcome {
             name: name.to_owned(),
             jobs: waits.len(),
             unfinished: jobs().filter(|job| job.finished_ms.is_none()).count(),
+            wait_mean_s: mean_s(&mut waits.iter().copied()),
             wait_p50_s: percentile(&waits, 0.5),
             wait_p95_s: percentile(&waits, 0.95),
             wait_p99_s: percentile(&waits, 0.99),
             wait_p95_s_by_run: runs.iter().map(|run| percentile(&sorted(run.waits_ms()), 0.95)).collect(),
+            large_job_wait_s: mean_s(&mut by_size.into_iter().map(|(_, wait)| wait)),
             task_wait_p95_s: percentile(&sorted(runs.iter().flat_map(|run| run.task_waits_ms.iter().copied())), 0.95),
             utilisation: mean(runs.iter().flat_map(Run::samples_under_load).map(|it| it.utilisation)).unwrap_or(0.0),
             fairness: mean_speed
                 .zip(mean_square.filter(|it| *it > 0.0))
                 .map_or(0.0, |(mean, square)| mean * mean / square),
             locality: mean(runs.iter().flat_map(|run| &run.local).map(|is_local| f64::from(*is_local))),
+            spread: mean(jobs().map(|job| job.subclusters as f64)).unwrap_or(0.0),
             timeline: samples.chunks(stride).enumerate().map(point).collect(),
         }
     }
 
     /// Its line under [`COLUMNS`].
-    pub fn row(&self) -> [String; 9] {
+    pub fn row(&self) -> [String; 12] {
         [
             self.name.clone(),
+            seconds(self.wait_mean_s),
             seconds(self.wait_p50_s),
             seconds(self.wait_p95_s),
             seconds(self.wait_p99_s),
+            seconds(self.large_job_wait_s),
             seconds(self.task_wait_p95_s),
             percent(self.utilisation),
             format!("{:.2}", self.fairness),
             self.locality.map_or("-".to_owned(), percent),
+            format!("{:.1}", self.spread),
             self.unfinished.to_string(),
         ]
     }

@@ -14,12 +14,14 @@ th{font-size:.8em}th:first-child,td:first-child{text-align:left}\
 .charts{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(30em,100%),1fr));gap:2em;margin:2em 0}\
 dl{display:grid;grid-template-columns:auto 1fr;gap:.2em 1em}dt{font-weight:600}dd{margin:0}";
 
-const TERMS: [(&str, &str); 6] = [
+const TERMS: [(&str, &str); 8] = [
     ("Wait", "From a job's submission until its last task has started. Its AM takes 3 s to start."),
+    ("Large jobs", "The mean wait of the twentieth of the jobs that ask for the most memory."),
     ("Task wait", "From a job's submission until a task starts, over all tasks."),
     ("Utilisation", "The part of all memory that is in use while jobs arrive."),
     ("Fairness", "Jain's index of how much each job was slowed. It is 1 if all were slowed alike."),
     ("Locality", "The part of the tasks with data that ran in its sub-cluster."),
+    ("Spread", "How many sub-clusters a job touches, on average."),
     ("Unfinished", "Jobs that were refused, lost or starved. They count as waiting until the end."),
 ];
 

@@ -1,4 +1,4 @@
-//! An AM behind the proxy's real session. This plays the Routers and the network, on which calls take no time.
+//! An AM behind the proxy's real session. This plays the Routers and the network, on which calls take next to no time.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +17,10 @@ use crate::sites::Site;
 
 /// How long a Router and an RM take to start a secondary.
 const OPENING_MS: Millis = 1000;
+/// An answer must come after its question, or a session would not know that the RM has heard it.
+const CALL: Duration = Duration::from_nanos(1);
+/// Far more than the calls of one step add up to, so that they do not push a timer into the next step.
+const SLACK: Duration = Duration::from_millis(1);
 
 /// What a session can reach.
 pub(crate) struct Network<'a> {
@@ -28,6 +32,7 @@ pub(crate) struct Network<'a> {
 
 pub(crate) struct Proxied {
     session: Session,
+    clock: Duration,
     view: View,
     /// The secondaries being opened, each with the time at which it is ready.
     opening: Vec<(Millis, SubclusterId)>,
@@ -55,7 +60,8 @@ impl Proxied {
         settings: Settings,
     ) -> Self {
         let session = Session::new(container, token, home, settings, network.time());
-        let mut proxied = Self { session, view, opening: Vec::new(), reply: None, is_calling: false };
+        let mut proxied =
+            Self { session, clock: network.time(), view, opening: Vec::new(), reply: None, is_calling: false };
         let body = RegisterApplicationMasterRequest::default().encode_to_vec().into();
         proxied.feed(network, Input::Master { call: 0, method: Method::Register, body });
         proxied.reply = None;
@@ -92,17 +98,21 @@ impl Proxied {
             };
             self.feed(network, Input::Opened { subcluster, outcome });
         }
-        if network.time() >= self.session.deadline() {
+        let deadline = self.session.deadline();
+        if network.time() + SLACK >= deadline {
+            self.clock = self.clock.max(deadline);
             self.feed(network, Input::Tick);
         }
         self.reply.take().map(|reply| AllocateResponse::decode(reply).expect("a session encodes its replies"))
     }
 
     fn feed(&mut self, network: &mut Network<'_>, input: Input) {
-        self.session.handle(input, network.time());
+        self.clock = self.clock.max(network.time());
+        self.session.handle(input, self.clock);
         while let Some(action) = self.session.poll() {
             if let Some(answer) = self.carry_out(network, action) {
-                self.session.handle(answer, network.time());
+                self.clock += CALL;
+                self.session.handle(answer, self.clock);
             }
         }
     }

@@ -58,13 +58,19 @@ pub struct Contender {
 #[derive(Debug, Clone)]
 pub enum Rules {
     Plait(Policy),
-    /// With `spans`, each ask is split once over all sub-clusters by their sizes.
-    Hadoop {
-        route: HadoopRoute,
-        spans: bool,
-    },
+    Hadoop(Hadoop),
     /// One scheduler over all nodes. It loses none of them.
     Ideal,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Hadoop {
+    pub route: HadoopRoute,
+    /// Asks are split over all sub-clusters by their sizes.
+    pub spans: bool,
+    /// Its Router has an RM drawn at random mint each id, so schedulers that go by id serve jobs out of order. With
+    /// this, ids follow arrival, as Plait's do.
+    pub ids_in_order: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -94,7 +100,7 @@ impl Contender {
         routes.into_iter().flat_map(|(name, route)| {
             let contender = move |(spans, suffix)| Self {
                 name: format!("Hadoop: {name}{suffix}"),
-                rules: Rules::Hadoop { route, spans },
+                rules: Rules::Hadoop(Hadoop { route, spans, ids_in_order: false }),
             };
             [(false, ""), (true, ", spanning")].map(contender)
         })

@@ -28,6 +28,21 @@ fn a_job_too_big_for_its_home_waits_a_whole_task_unless_it_spans() {
 }
 
 #[test]
+fn a_large_job_lets_small_ones_go_first_at_little_cost_to_itself() {
+    let mut scenario = scenario();
+    scenario.estate.node = Size::new(256 << 10, 64);
+    // Each of the large job's waves fills the estate for 20 s.
+    let waits = |contender| {
+        let rows = "submit_s,tasks,task_s,memory\n0,480,20,16GiB\n30,24,5,16GiB";
+        let [outcome] = compare(&scenario, &[Workload::read(rows).unwrap()], &[contender]).try_into().unwrap();
+        (outcome.wait_p50_s, outcome.large_job_wait_s)
+    };
+    let ((small, large), (small_in_line, large_in_line)) = (waits(Contender::defaults()), waits(Contender::ideal()));
+    assert!(small < 60.0 && small_in_line > 100.0, "{small} {small_in_line}");
+    assert!(large < large_in_line * 1.5, "{large} {large_in_line}");
+}
+
+#[test]
 fn tasks_run_beside_their_data_only_if_the_job_can_reach_it() {
     let policies = ["span_weights = { a = 1, b = 1 }", "span = 'home'"];
     let contenders = policies.map(|keys| plait(&format!("[queue.'*']\nweights = {{ a = 1 }}\n{keys}")));

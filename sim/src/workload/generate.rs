@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use plait_policy::Resources;
-use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::{Job, MASTER, Workload};
-use crate::{Estate, Millis};
+use crate::{Estate, Millis, Random};
 
 /// Each of these is log-normal: its median, and the standard deviation of its logarithm.
 const TASKS_PER_JOB: (f64, f64) = (20.0, 1.3);

@@ -1,5 +1,7 @@
 //! One run: the clock, and everything that happens as it moves.
 
+mod loss;
+mod masters;
 mod routing;
 
 use std::cmp::Reverse;
@@ -7,24 +9,18 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap, VecDeque};
 use std::time::Duration;
 
 use plait_gpg::{Generator, Picture, Plan, Sighting};
-use plait_policy::{OnLost, Snapshot, Usage, full_queue_name};
-use plait_proto::yarn::{AllocateResponse, ApplicationId, ContainerId, Token};
+use plait_policy::{Snapshot, Usage, full_queue_name};
+use plait_proto::yarn::{ApplicationId, ContainerId, Token};
 use plait_subcluster::builtin::NodeSpec;
 use plait_subcluster::builtin::rm::Command;
 use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
 
-use crate::master::Master;
-use crate::multicast::Multicast;
+use self::masters::Running;
 use crate::outcome::{Record, Run, Sample};
-use crate::proxied::{Network, Proxied};
 use crate::sites::{Site, site_of};
-use crate::{Millis, Rules, Scenario, Workload};
+use crate::{Millis, Random, Rules, Scenario, Workload};
 
 const STEP_MS: Millis = 250;
-const HEARTBEAT_MS: Millis = 1000;
-/// An AM that waits for nothing has nothing to learn, so its heartbeats are thinned out.
-const IDLE_HEARTBEAT_MS: Millis = 10_000;
 pub(crate) const MASTER_START_MS: Millis = 3000;
 const REPORT_MS: Millis = 1000;
 const GENERATOR_MS: Millis = 500;
@@ -38,10 +34,11 @@ struct World<'a> {
     rules: &'a Rules,
     now: Millis,
     sites: Vec<Site>,
-    random: Xoshiro256PlusPlus,
+    random: Random,
     /// Round-robin turns, by scope.
     turns: HashMap<String, u64>,
-    /// For each job that was submitted, where.
+    /// For each job that was submitted, its id and where it went.
+    ids: Vec<ApplicationId>,
     placements: Vec<Option<routing::Home>>,
     /// Masters that have a container, and the time at which each is up.
     starting: VecDeque<(Millis, ContainerId, Token)>,
@@ -51,21 +48,6 @@ struct World<'a> {
     plan: Plan,
     usage: BTreeMap<ApplicationId, Usage>,
     run: Run,
-}
-
-struct Running<'a> {
-    master: Master<'a>,
-    channel: Channel,
-    beats_at: Millis,
-}
-
-enum Channel {
-    Proxied(Box<Proxied>),
-    Multicast(Multicast),
-}
-
-fn application(job: usize) -> ApplicationId {
-    ApplicationId::new(1, job as i32)
 }
 
 fn millis(duration: Duration) -> Millis {
@@ -116,8 +98,9 @@ impl<'a> World<'a> {
             rules,
             now: 0,
             sites: sites.collect(),
-            random: Xoshiro256PlusPlus::seed_from_u64(workload.seed),
+            random: Random::seed_from_u64(workload.seed),
             turns: HashMap::new(),
+            ids: Vec::new(),
             placements: Vec::new(),
             starting: VecDeque::new(),
             running: BTreeMap::new(),
@@ -133,6 +116,8 @@ impl<'a> World<'a> {
         self.now += STEP_MS;
         self.lose();
         while self.workload.jobs.get(self.placements.len()).is_some_and(|job| job.submitted_ms <= self.now) {
+            let id = self.mint_id();
+            self.ids.push(id);
             let home = self.submit(self.placements.len(), &[]);
             self.placements.push(home);
         }
@@ -145,35 +130,6 @@ impl<'a> World<'a> {
         }
         if self.now % GENERATOR_MS == 0 {
             self.generate();
-        }
-    }
-
-    fn lose(&mut self) {
-        let Some(loss) = &self.scenario.loss else { return };
-        let Some(lost) = self.sites.iter().position(|site| site.id == loss.subcluster) else { return };
-        let is_now = |time: Duration| (self.now - STEP_MS..self.now).contains(&millis(time));
-        let (stops, is_given_up) = (is_now(loss.at), is_now(loss.at + loss.lost_after));
-        if !stops && !is_given_up {
-            return;
-        }
-        let is_stranded = |job: &usize| self.placements[*job].as_ref().is_some_and(|home| home.site == lost);
-        let unfinished = (0..self.placements.len()).filter(|job| self.run.jobs[*job].finished_ms.is_none());
-        let stranded: Vec<_> = unfinished.filter(is_stranded).collect();
-        if stops {
-            self.sites[lost].is_lost = true;
-            self.starting.retain(|(_, container, _)| site_of(*container) != lost);
-            stranded.iter().for_each(|job| self.end_job(*job));
-            self.show_views();
-        }
-        if let (true, Rules::Plait(policy)) = (is_given_up, self.rules) {
-            let jobs = &self.workload.jobs;
-            for job in
-                stranded.into_iter().filter(|job| policy.settings(&jobs[*job].description).on_lost == OnLost::Resubmit)
-            {
-                let knows = |site: &usize| self.sites[*site].rm.report(self.now, "", application(job)).is_ok();
-                let spent: Vec<_> = (0..self.sites.len()).filter(knows).collect();
-                self.placements[job] = self.submit(job, &spent);
-            }
         }
     }
 
@@ -195,11 +151,9 @@ impl<'a> World<'a> {
 
     fn end_job(&mut self, job: usize) {
         self.running.remove(&job);
-        self.usage.remove(&application(job));
-        for site in &mut self.sites {
-            // Most have never heard of it.
-            let _ = site.rm.kill(self.now, application(job), "");
-        }
+        self.usage.remove(&self.ids[job]);
+        let kills = self.sites.iter_mut().map(|site| site.rm.kill(self.now, self.ids[job], ""));
+        self.run.jobs[job].subclusters = kills.filter(Result::is_ok).count();
     }
 
     fn schedule(&mut self) {
@@ -211,57 +165,6 @@ impl<'a> World<'a> {
                     self.starting
                         .extend(launch.master_token.map(|token| (self.now + MASTER_START_MS, launch.container, token)));
                 }
-            }
-        }
-    }
-
-    fn start_masters(&mut self) {
-        while let Some((_, container, token)) = self.starting.pop_front_if(|(up_at, ..)| *up_at <= self.now) {
-            let (index, home) = (container.application().id as usize, site_of(container));
-            let job = &self.workload.jobs[index];
-            let channel = match self.view(index) {
-                Some(view) => {
-                    let mut settings = plait_amrmproxy::Settings::default();
-                    settings.lost_after =
-                        self.scenario.loss.as_ref().map_or(settings.lost_after, |loss| loss.lost_after);
-                    let home = self.sites[home].id.clone();
-                    let network = &mut Network {
-                        now: self.now,
-                        sites: &mut self.sites,
-                        plan: &self.plan,
-                        usage: &mut self.usage,
-                    };
-                    Channel::Proxied(Box::new(Proxied::register(network, (container, token), home, view, settings)))
-                }
-                None => {
-                    let (spans, queue) =
-                        (matches!(self.rules, Rules::Hadoop { spans: true, .. }), &job.description.queue);
-                    Channel::Multicast(Multicast::new(
-                        self.now,
-                        &mut self.sites,
-                        home,
-                        &token,
-                        &full_queue_name(queue),
-                        spans,
-                    ))
-                }
-            };
-            self.running.insert(index, Running { master: Master::new(job), channel, beats_at: self.now });
-        }
-    }
-
-    fn heartbeats(&mut self) {
-        let now = self.now;
-        let network = &mut Network { now, sites: &mut self.sites, plan: &self.plan, usage: &mut self.usage };
-        for (&job, running) in &mut self.running {
-            let Some(reply) = running.exchange(network) else { continue };
-            for start in running.master.hear(reply) {
-                self.endings.push(Reverse((now + start.runs_ms, start.container)));
-                self.run.task_started(job, now, start.is_local);
-            }
-            let is_metered = matches!(&running.channel, Channel::Proxied(proxied) if proxied.is_metered());
-            if running.master.waiting() == 0 && !is_metered && !network.sites.iter().any(|site| site.is_lost) {
-                running.beats_at = now + IDLE_HEARTBEAT_MS;
             }
         }
     }
@@ -296,41 +199,6 @@ impl<'a> World<'a> {
             std::mem::replace(&mut self.plan, self.generator.round(Duration::from_millis(self.now as u64), &picture));
         if earlier.guidance.rationing != self.plan.guidance.rationing {
             self.show_views();
-        }
-    }
-
-    fn show_views(&mut self) {
-        for job in Vec::from_iter(self.running.keys().copied()) {
-            if let (Some(view), Some(Running { channel: Channel::Proxied(proxied), beats_at, .. })) =
-                (self.view(job), self.running.get_mut(&job))
-            {
-                proxied.show(
-                    &mut Network { now: self.now, sites: &mut self.sites, plan: &self.plan, usage: &mut self.usage },
-                    view,
-                );
-                *beats_at = (self.now + HEARTBEAT_MS).min(*beats_at);
-            }
-        }
-    }
-}
-
-impl Running<'_> {
-    /// Sends a heartbeat if one is due, and gives any reply.
-    fn exchange(&mut self, network: &mut Network<'_>) -> Option<AllocateResponse> {
-        let is_due = network.now >= self.beats_at;
-        if is_due {
-            self.beats_at = network.now + HEARTBEAT_MS;
-        }
-        match &mut self.channel {
-            Channel::Multicast(multicast) => {
-                is_due.then(|| multicast.allocate(network.now, network.sites, self.master.heartbeat()))
-            }
-            Channel::Proxied(proxied) => {
-                if is_due && !proxied.is_calling() {
-                    proxied.allocate(network, self.master.heartbeat());
-                }
-                proxied.advance(network)
-            }
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use plait_amrmproxy::session::{self, Metering, Subcluster, View};
 use plait_policy::{Availability, Member, OnLost, Policy, SubclusterId, full_queue_name};
+use plait_proto::yarn::ApplicationId;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use super::{World, application};
-use crate::{HadoopRoute, Rules};
+use super::World;
+use crate::{Hadoop, HadoopRoute, Rules};
 
 pub(super) struct Home {
     pub site: usize,
@@ -17,19 +18,25 @@ pub(super) struct Home {
 }
 
 impl World<'_> {
+    /// An id's number is the job's index. Its timestamp stands for the start time of the RM that minted it.
+    pub(super) fn mint_id(&mut self) -> ApplicationId {
+        let minters =
+            if let Rules::Hadoop(Hadoop { ids_in_order: false, .. }) = self.rules { self.sites.len() } else { 1 };
+        ApplicationId::new(self.random.random_range(1..=minters as i64), self.ids.len() as i32)
+    }
+
     /// Submits a job anywhere but to `spent`. `None` if it is refused.
     pub(super) fn submit(&mut self, index: usize, spent: &[usize]) -> Option<Home> {
         let job = &self.workload.jobs[index].description;
         let plain = |site| (Home { site, queue: full_queue_name(&job.queue), spare: None }, None);
         let (home, renamed) = match self.rules {
             Rules::Plait(policy) => self.route(policy, job, spent)?,
-            Rules::Hadoop { route, .. } => plain(self.route_as_hadoop(*route)?),
+            Rules::Hadoop(Hadoop { route, .. }) => plain(self.route_as_hadoop(*route)?),
             Rules::Ideal => plain(0),
         };
         let site = &mut self.sites[home.site];
         site.placed.iter_mut().for_each(|placed| placed.add(job));
-        site.submit(self.now, application(index), renamed.as_ref().unwrap_or(&home.queue), Some(&job.am))
-            .then_some(home)
+        site.submit(self.now, self.ids[index], renamed.as_ref().unwrap_or(&home.queue), Some(&job.am)).then_some(home)
     }
 
     fn route(&mut self, policy: &Policy, job: &plait_policy::Job, spent: &[usize]) -> Option<(Home, Option<String>)> {

@@ -166,11 +166,12 @@ impl Application {
             waiting_applications: (!self.active).into(),
             masters: self.master_size.times(self.active.into()),
         };
-        let rank = match scheduler {
-            Scheduler::Fifo | Scheduler::Capacity => -i64::from(self.priority),
-            Scheduler::Fair => (self.meter.used.dominant_share(cluster) * 1e12) as i64,
+        let (rank, arrival) = match scheduler {
+            // Stock ones go by id alone, so a secondary of an older job stands ahead of younger jobs.
+            Scheduler::Fifo | Scheduler::Capacity => (-i64::from(self.priority), 0),
+            Scheduler::Fair => ((self.meter.used.dominant_share(cluster) * 1e12) as i64, self.arrival),
         };
-        let turn = Turn { rank, arrival: self.arrival, application: self.id() };
+        let turn = Turn { rank, arrival, application: self.id() };
         Booking { queue, usage, turn: (self.active && usage.pending_containers > 0).then_some(turn) }
     }
 }

@@ -46,7 +46,7 @@ impl Default for Settings {
 /// Who gets the next container. Queue limits hold under all three.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scheduler {
-    /// The application with the highest priority, then the oldest, whatever its queue.
+    /// The application with the highest priority, then the lowest id, whatever its queue.
     Fifo,
     /// The queue that uses the least of its share, and within it as [`Self::Fifo`].
     Capacity,
