@@ -1,13 +1,18 @@
 //! `plait run` and `plait demo`, with real processes on built-in nodes.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use plait_amrmproxy::Home;
 use plait_harness::{Output, Plait, Run, Sandbox, eventually, http};
-use plait_proto::yarn::YarnApplicationState;
+use plait_proto::control::Secret;
+use plait_proto::yarn::{ContainerId, YarnApplicationState};
 use plait_subcluster::builtin::{Config, Port, Recovery, Usage};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use crate::builtin::Lone;
+use crate::federation::id;
 
 /// A task that leaves its process id in `FOLDER/started/INDEX`, with a child in the background, and waits for
 /// `FOLDER/go`.
@@ -180,6 +185,34 @@ async fn a_second_master_finishes_the_job_when_the_first_dies() {
     let summary = json(&run.succeed().await);
     let containers: Vec<_> = summary["runs"].as_array().unwrap().iter().map(|run| run["container"].clone()).collect();
     assert_eq!(containers, [2, 3].map(|number| app.attempt(2).container(0, number).to_string()));
+}
+
+#[tokio::test]
+async fn a_second_master_finishes_the_job_when_the_proxy_has_lost_its_record_of_the_first() {
+    let (bench, stop) = (Bench::start().await, CancellationToken::new());
+    let (cluster, ip) = (&bench.lone.cluster, bench.sandbox.fresh_ip());
+    let proxy_on = |folder| plait_amrmproxy::Config {
+        bind: (ip, plait_amrmproxy::DEFAULT_PORT).into(),
+        homes: vec![Home { id: id("sc1"), rms: vec![cluster.address()], local_dirs: cluster.local_dirs() }],
+        // None runs there, so the job stays at home.
+        routers: vec![ip.to_string()],
+        node_secret: Arc::new(Secret::random()),
+        trust: Default::default(),
+        state_dir: bench.sandbox.folder(folder),
+        settings: Default::default(),
+    };
+    let first = plait_amrmproxy::start(proxy_on("lost"), stop.clone()).await.unwrap();
+    let (folder, scheduler) = (bench.sandbox.folder("tasks/started").with_file_name(""), first.address.to_string());
+    let run = bench.run(&["--json", "--scheduler", &scheduler, "--", "sh", "-c", WAIT_TO_GO, folder.to_str().unwrap()]);
+    started(&folder, 1).await;
+
+    stop.cancel();
+    first.stopped().await;
+    plait_amrmproxy::start(proxy_on("empty"), CancellationToken::new()).await.unwrap();
+    std::fs::write(folder.join("go"), "").unwrap();
+
+    let container: ContainerId = json(&run.succeed().await)["runs"][0]["container"].as_str().unwrap().parse().unwrap();
+    assert_eq!(container.app_attempt_id.attempt_id, 2);
 }
 
 #[tokio::test]

@@ -24,6 +24,9 @@ use crate::{Job, Scheduler};
 
 /// How long a finished master waits for its client to fetch the last of the status.
 const WAIT_FOR_CLIENT: Duration = Duration::from_secs(10);
+/// A proxy that has lost its record of the attempt demands a registration, which the home refuses as a second one.
+/// Only a new attempt gets out of that.
+const MOST_FUTILE_REGISTRATIONS: u32 = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MasterError {
@@ -58,12 +61,16 @@ pub async fn run_master(spec: &str) -> Result<(), MasterError> {
         RegisterApplicationMasterRequest { host, rpc_port: port.into(), tracking_url, ..Default::default() };
     let security = environment::node_security()?;
     let scheduler = Scheduler::at(Endpoints::new(addresses).with_security(security.clone()), token);
-    Master { scheduler, registration, launcher: Launcher::new(&job, security), shared }.run().await
+    Master { scheduler, registration, futile_registrations: 0, launcher: Launcher::new(&job, security), shared }
+        .run()
+        .await
 }
 
 struct Master {
     scheduler: Scheduler,
     registration: RegisterApplicationMasterRequest,
+    /// Since the last heartbeat that got through.
+    futile_registrations: u32,
     launcher: Launcher,
     shared: Arc<Shared>,
 }
@@ -114,14 +121,16 @@ impl Master {
         }
         let request = tasks.lock().request();
         let mut reply = match self.scheduler.allocate(request).await {
-            Err(error) if error.is(class::NOT_REGISTERED) => {
+            Err(error) if error.is(class::NOT_REGISTERED) && self.futile_registrations < MOST_FUTILE_REGISTRATIONS => {
                 tracing::info!("registering again");
+                self.futile_registrations += 1;
                 self.scheduler.ensure_registered(self.registration.clone()).await?;
                 tasks.lock().handle_new_registration();
                 return Ok(true);
             }
             reply => reply?,
         };
+        self.futile_registrations = 0;
         let has_news = !reply.allocated_containers.is_empty() || !reply.completed_container_statuses.is_empty();
         self.launcher.keep_tokens(std::mem::take(&mut reply.nm_tokens));
         let launches = tasks.lock().handle_reply(reply);
