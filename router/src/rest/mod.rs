@@ -82,7 +82,8 @@ async fn answer(
     request: Request,
 ) -> Response {
     let format = Format::accepted_by(call::header_text(request.headers(), http::header::ACCEPT));
-    let origin = links::origin(request.headers(), port.tls).unwrap_or_else(|| port.router.web_url().to_owned());
+    let origin =
+        links::origin(request.headers(), request.uri(), port.tls).unwrap_or_else(|| port.router.web_url().to_owned());
     let (began, call) = (Instant::now(), if request.method().is_safe() { "read" } else { "write" });
     let mut sign_in_headers = HeaderMap::new();
     let outcome = async {

@@ -1,9 +1,10 @@
 //! The edge: an RM's answer on its way to the caller, and Plait's own errors in the shape of an RM's.
 
-use std::borrow::Cow;
+use std::convert::Infallible;
 
 use axum::body::Body;
 use bytes::Bytes;
+use futures::stream;
 use http::header::{self, HeaderMap, HeaderValue, IntoHeaderName};
 use http::{Response, StatusCode};
 
@@ -19,6 +20,8 @@ const ERROR_ROOT: &str = "RemoteException";
 const UNCLASSIFIED: &str = "javax.ws.rs.WebApplicationException";
 /// As much of a refusal as an error repeats.
 const MAX_QUOTED_CHARS: usize = 1000;
+/// A longer body is edited as it is sent, so that it neither holds up other callers nor stands in memory twice.
+const PIECE_BYTES: usize = 128 << 10;
 
 #[derive(Debug)]
 pub(super) enum Fault {
@@ -145,8 +148,11 @@ pub(super) fn finish(mut reply: Reply, origin: &str) -> Response<Body> {
         None if header_text(reply.headers(), header::CONTENT_TYPE).starts_with("text/html") => links::IN_HTML,
         None => return reply.map(Body::from),
     };
-    reply.map(|body| match std::str::from_utf8(&body).map(|text| links::move_all(text, marker, origin)) {
-        Ok(Cow::Owned(moved)) => moved.into(),
-        _ => body.into(),
+    reply.map(|body| {
+        if body.len() <= PIECE_BYTES {
+            return links::move_in(body, marker, origin).into();
+        }
+        let pieces = links::move_in_pieces(body, marker, origin.to_owned(), PIECE_BYTES);
+        Body::from_stream(stream::iter(pieces.map(Ok::<_, Infallible>)))
     })
 }
