@@ -105,12 +105,20 @@ async fn run(options: Options, [plain, secure]: [LabBuilder; 2]) -> Vec<&'static
     };
     println!("{}", report::heading());
     let mut run = Run { options, method, results: Results::default(), failures: Vec::new() };
-    if run.options.selects(listing::NAME) {
-        let listing = attempt(listing::run(if run.options.short { 2_000 } else { 100_000 })).await;
-        run.print(listing::NAME, listing);
-    }
-    run.perform(plain, Scene::Stock).await;
-    run.perform(secure, Scene::Secure).await;
+    let everything = async {
+        if run.options.selects(listing::NAME) {
+            let listing = attempt(listing::run(if run.options.short { 2_000 } else { 100_000 })).await;
+            run.print(listing::NAME, listing);
+        }
+        run.perform(plain, Scene::Stock).await;
+        run.perform(secure, Scene::Secure).await;
+    };
+    // After Ctrl-C, what has been measured is still judged.
+    let was_cut_short = tokio::select! {
+        () = everything => false,
+        _ = tokio::signal::ctrl_c() => true,
+    };
+    run.failures.extend(was_cut_short.then_some("what Ctrl-C cut off"));
     run.print("Targets", Ok(run.results.table()));
     run.failures
 }
