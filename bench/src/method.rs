@@ -23,6 +23,8 @@ const WARMING_WINDOW: Duration = Duration::from_secs(1);
 const SHORT_WARM_UP: Range<u64> = 3..8;
 /// For what a side still does after its last answer.
 const SETTLING: Duration = Duration::from_millis(50);
+/// Plait's Router reads new records into its search index half a second later, which is part of their cost.
+const SETTLING_AFTER_SUBMITS: Duration = Duration::from_millis(650);
 /// Below this share of a JVM's time, its compilers have done their work.
 const QUIET_COMPILERS: f64 = 0.1;
 
@@ -167,7 +169,8 @@ impl Contender {
             None => (self.load.closed_loop(window).await? as f64, Vec::new()),
         };
         let calls_per_second = calls / began.elapsed().as_secs_f64();
-        sleep(SETTLING).await;
+        let indexes = self.side == Side::Plait && workload.work == Work::Submit;
+        sleep(if indexes { SETTLING_AFTER_SUBMITS } else { SETTLING }).await;
         let after = self.used()?;
         let (working, compiling) = (after.0 - before.0, after.1 - before.1);
         let idling = self.idle_cores * began.elapsed().as_secs_f64();
