@@ -71,7 +71,8 @@ impl Site {
     /// Makes a redirect to the AM's own server lead through the Router, whose URL for the site is `base`.
     pub(super) fn bring_back(&self, headers: &mut HeaderMap, base: &str) {
         let path = self.own_path(header_text(headers, header::LOCATION)).filter(|path| !path.starts_with(PREFIX));
-        if let Some(page) = path.and_then(|path| path.strip_prefix(self.0.path().trim_end_matches('/'))) {
+        let page = path.and_then(|path| path.strip_prefix(self.0.path().trim_end_matches('/')));
+        if let Some(page) = page.filter(|page| page.is_empty() || page.starts_with(['/', '?', '#'])) {
             let location = [base, page].concat();
             set_header(headers, header::LOCATION, location);
         }
@@ -173,6 +174,17 @@ mod tests {
         for other in ["http://am:8080/jobs", "//other/jobs", "http://am:80@other/", ""] {
             assert_eq!(site.own_path(other), None, "{other}");
         }
+    }
+
+    #[test]
+    fn only_a_redirect_below_the_tracking_url_comes_back_through_the_router() {
+        let brought_back = |location: &str| {
+            let mut headers = HeaderMap::from_iter([(header::LOCATION, location.parse().unwrap())]);
+            Site::parse("http://am/ui").unwrap().bring_back(&mut headers, "http://plait/proxy/application_1_0001");
+            header_text(&headers, header::LOCATION).to_owned()
+        };
+        assert_eq!(brought_back("http://am/ui/jobs"), "http://plait/proxy/application_1_0001/jobs");
+        assert_eq!(brought_back("http://am/ui2/jobs"), "http://am/ui2/jobs");
     }
 
     #[test]
