@@ -113,10 +113,19 @@ impl Group {
     }
 }
 
+/// Hadoop 2 reads a missing allocation request id as 0, and Hadoop 3 as -1. Once it is spelled out, every RM grants under
+/// the ask's own [`Key`].
+fn template_of(Piece { view, raw }: &Piece<ResourceRequest>) -> Bytes {
+    let Ok(mut template) = wire::without(raw, &[ResourceRequest::NUM_CONTAINERS]) else { return raw.clone() };
+    if wire::find(raw, ResourceRequest::ALLOCATION_REQUEST_ID) == Ok(None) {
+        wire::put(&mut template, ResourceRequest::ALLOCATION_REQUEST_ID, view.allocation_request_id.into());
+    }
+    template.into()
+}
+
 impl Ledger {
     pub(super) fn set(&mut self, ask: &Piece<ResourceRequest>) {
-        let Piece { view, raw } = ask;
-        let template = wire::without(raw, &[ResourceRequest::NUM_CONTAINERS]).map_or_else(|_| raw.clone(), Bytes::from);
+        let (view, template) = (&ask.view, template_of(ask));
         let group = self.groups.entry(Key::of_ask(view)).or_default();
         self.revisions += 1;
         let mut revision = self.revisions;
@@ -193,5 +202,23 @@ impl Ledger {
 
     pub(super) fn len(&self) -> usize {
         self.blacklist.len() + self.groups.values().map(|group| group.entries.len()).sum::<usize>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plait_proto::wire::Value;
+    use prost::Message;
+
+    use super::*;
+
+    #[test]
+    fn an_ask_without_an_allocation_request_id_goes_to_an_rm_with_one() {
+        const ID: u32 = ResourceRequest::ALLOCATION_REQUEST_ID;
+        let raw = Bytes::from(wire::without(&ResourceRequest::default().encode_to_vec(), &[ID]).unwrap());
+
+        let template = template_of(&Piece { view: ResourceRequest::decode(raw.clone()).unwrap(), raw });
+
+        assert_eq!(wire::find(&template, ID), Ok(Some(Value::from(-1_i64))));
     }
 }
