@@ -38,6 +38,21 @@ pub(crate) fn field(number: u32, message: &impl Message) -> Vec<u8> {
 }
 
 #[test]
+fn an_ask_for_a_host_waits_ten_seconds_for_its_owners_secondary_to_start() {
+    for (seconds, spread) in [(8, [0, 2]), (14, [2, 0])] {
+        let mut bench = Bench::new(&[4, 4]).registered();
+        let at = |place: &str| ResourceRequest { resource_name: place.into(), ..ask(2).ask.remove(0) };
+        bench.hung.insert(1);
+
+        bench.run(AllocateRequest { ask: ["n0.sc1", "/rack", "*"].map(at).into(), ..idle() }, seconds);
+        bench.hung.clear();
+        bench.run(idle(), 4);
+
+        assert_eq!(bench.spread(), spread);
+    }
+}
+
+#[test]
 fn response_ids_wrap_on_each_hop_and_a_repeat_gets_the_same_reply() {
     let (mut bench, _) = spanning();
     bench

@@ -23,6 +23,8 @@ use told::Told;
 
 /// An RM that leaves a call unanswered for this long gets no asks, if any other can take them.
 const LAG: Duration = Duration::from_secs(3);
+/// An RM stores a secondary and its attempt before it gives the token, so this may well take longer than a heartbeat.
+const SLOW_START: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(2);
 /// After news, a secondary is polled at doubling intervals, so that its grants are here for the AM's next call.
@@ -212,6 +214,11 @@ impl Link {
         self.silence(now) >= LAG || self.failed_to_open()
     }
 
+    /// It is joining, and nothing has gone wrong yet.
+    pub(super) fn is_starting(&self, now: Time) -> bool {
+        self.is_joining() && self.timing.failures == 0 && self.silence(now) < SLOW_START
+    }
+
     pub(super) fn is_answering(&self, now: Time) -> bool {
         !(self.is_closed() || self.is_lagging(now))
     }
@@ -352,6 +359,8 @@ impl Link {
                     _ => (Phase::Probing(1), 0),
                 };
                 self.counts_cores = registration.counts_cores;
+                // The time that it took to join is no sign that it will not grant.
+                self.timing.ready_at = now;
                 Ok(Outcome::Registered(registration))
             }
             Method::Allocate => {

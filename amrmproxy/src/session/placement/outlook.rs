@@ -11,6 +11,8 @@ pub(super) struct Outlook<'a> {
     pub info: &'a Subcluster,
     /// The policy allows new asks there, and its RM is not known to be away.
     pub usable: bool,
+    /// The policy allows them, and its secondary is still starting. Asks for its own hosts and racks wait for that.
+    pub awaited: bool,
     /// The job is making room there for a queue with a guarantee.
     pub yielded: bool,
     /// Asking there opens no further secondary.
@@ -44,6 +46,7 @@ impl Session {
             yielded,
             info: &site.info,
             usable: allowed && !yielded && link.map_or(site.info.available, |link| link.is_answering(self.now)),
+            awaited: allowed && !yielded && site.info.available && link.is_some_and(|link| link.is_starting(self.now)),
             touched: site.is_touched(),
             room,
             surveyed,

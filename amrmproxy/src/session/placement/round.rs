@@ -98,7 +98,9 @@ impl<'a> Round<'a> {
         let refuses = |site| plan.shares.get(&site).is_some_and(|share| self.now < share.refused_until);
         let given_up = refuses(HOME) && (0..self.sites.len()).filter(|site| refuses(*site)).count() >= ENOUGH_REFUSALS;
         let cap = |(site, outlook): (SiteIndex, &Outlook<'_>)| {
-            let open = outlook.usable && (outlook.touched || self.spare > 0) && !refuses(site) && !given_up;
+            let is_named = || group.located().any(|(place, _)| self.places.owners(place) == [site]);
+            let usable = outlook.usable || (outlook.awaited && is_named());
+            let open = usable && (outlook.touched || self.spare > 0) && !refuses(site) && !given_up;
             match open && outlook.suits(group) {
                 true if group.is_strict() => self.reach(group, site).min(wanted),
                 true => wanted,
