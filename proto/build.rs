@@ -68,6 +68,7 @@ impl ServiceGenerator for Calls {
             "ApplicationMasterProtocolService" => "SCHEDULER",
             "ContainerManagementProtocolService" => "CONTAINER",
             "ResourceManagerAdministrationProtocolService" => "ADMIN",
+            "HAServiceProtocolService" => "HIGH_AVAILABILITY",
             other => panic!("{other} has no protocol name"),
         };
         for method in service.methods {

@@ -108,7 +108,9 @@ impl Fleet {
         if let Some(principal) = &self.client.router_principal {
             // The principal itself stays the RMs', because jobs name it as the renewer of their HDFS tokens.
             let pattern = principal.replace("_HOST", "*") + if principal.contains('@') { "" } else { "@*" };
-            properties.push(Property::new("yarn.resourcemanager.principal.pattern", pattern));
+            // The second is read by `yarn logs`, when it asks which Router is active.
+            let keys = ["yarn.resourcemanager.principal.pattern", "hadoop.security.service.user.name.key.pattern"];
+            properties.extend(keys.map(|key| Property::new(key, &pattern)));
         }
         for (name, port) in addresses {
             let key = |id| format!("yarn.resourcemanager.{name}.{id}");

@@ -54,6 +54,7 @@ pub mod protocol {
     pub const SCHEDULER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
     pub const CONTAINER: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
     pub const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
+    pub const HIGH_AVAILABILITY: &str = "org.apache.hadoop.ha.HAServiceProtocol";
 }
 
 /// A request of one of Hadoop's protocols.
@@ -67,6 +68,8 @@ pub trait Call: prost::Message + Default {
 pub const SECONDARY_TAG: &str = "plait-secondary";
 /// A secondary also carries this prefix, followed by the id of its home sub-cluster.
 pub const HOME_TAG_PREFIX: &str = "plait-home:";
+/// The application type of `plait run`.
+pub const RUN_TYPE: &str = "PLAIT";
 /// In the diagnostics of a second copy of an application that the generator has killed. Lists leave such a copy out.
 pub const STRAY_COPY: &str = "Plait ended this copy";
 

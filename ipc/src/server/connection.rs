@@ -194,7 +194,7 @@ pub(crate) fn start_call<'a, S: Service>(
     let name = |number| wire::find(&target, number)?.and_then(Value::str).ok_or(Malformed);
     let (method, protocol) = (name(RequestHeader::METHOD_NAME)?, name(RequestHeader::DECLARING_CLASS_PROTOCOL_NAME)?);
     let reply_to = ReplyTo::call(&header);
-    let request = if protocol == service.protocol() {
+    let request = if service.serves(protocol) {
         let body = frame::take_bytes(&mut frame)?;
         Ok(Request { caller: caller.clone(), method: method.to_owned(), body, caller_context: header.caller_context })
     } else {

@@ -24,6 +24,11 @@ pub trait Service: Send + Sync + 'static {
     /// One of [`plait_proto::protocol`].
     fn protocol(&self) -> &'static str;
 
+    /// A port may take the calls of a second protocol, if their methods have other names.
+    fn serves(&self, protocol: &str) -> bool {
+        protocol == self.protocol()
+    }
+
     /// It is asked for each new connection.
     fn admission(&self) -> Admission {
         Admission::default()

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use plait_ipc::{Admission, Caller, Exception, Request, Service};
+use plait_proto::yarn::get_service_status_response::HaServiceState;
 use plait_proto::yarn::*;
 use plait_proto::{Call, protocol};
 use prost::Message;
@@ -28,6 +29,10 @@ impl Service for AdminService {
         protocol::ADMIN
     }
 
+    fn serves(&self, protocol: &str) -> bool {
+        [protocol::ADMIN, protocol::HIGH_AVAILABILITY].contains(&protocol)
+    }
+
     /// As on an RM, a token gives no admin rights.
     fn admission(&self) -> Admission {
         Admission { tokens: false, ..self.0.admission() }
@@ -42,6 +47,10 @@ impl Service for AdminService {
         let user = user.with_caller_context(request.caller_context.clone());
         let admin = Admin { router: &self.0, user, actor: Actor::from(&*request.caller) };
         Ok(match request.method.as_str() {
+            // Clients take the Routers for an HA set, and `yarn logs` looks for an active one before its REST calls.
+            GetServiceStatusRequest::METHOD => {
+                GetServiceStatusResponse { state: HaServiceState::Active.into() }.encode_to_vec()
+            }
             GetGroupsForUserRequest::METHOD => admin.groups(request.decode()?).await?.encode_to_vec(),
             GetSubClustersRequest::METHOD => admin.subclusters().encode_to_vec(),
             DeregisterSubClusterRequest::METHOD => admin.deregister(request.decode()?).await?.encode_to_vec(),

@@ -42,6 +42,15 @@ fn node(host: &str, port: i32) -> NodeId {
 }
 
 #[tokio::test]
+async fn a_router_tells_anyone_that_it_is_active() {
+    let federation = Federation::of(&["a"]).start().await;
+
+    let status = admin_call(&federation, "alice", &GetServiceStatusRequest {}).await.unwrap();
+
+    assert_eq!(status.state(), get_service_status_response::HaServiceState::Active);
+}
+
+#[tokio::test]
 async fn a_refresh_gives_a_result_per_subcluster_and_a_targeted_one_touches_no_other() {
     let federation = Federation::of(&["a", "b", "c"]).start().await;
     let refresh = async |target: Option<&str>| {

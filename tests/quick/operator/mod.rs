@@ -13,7 +13,7 @@ use std::process::Stdio;
 
 use plait_harness::PATIENCE;
 use plait_ipc::{CallError, Endpoints, Identity};
-use plait_proto::{Call, protocol};
+use plait_proto::Call;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
@@ -71,5 +71,5 @@ fn has_line(output: &str, words: &str) -> bool {
 
 async fn admin_call<C: Call>(federation: &Federation, user: &str, request: &C) -> Result<C::Reply, CallError> {
     let endpoints = Endpoints::new([federation.routers[0].addresses.admin]);
-    plait_ipc::Client::new(endpoints, protocol::ADMIN, Identity::user(user)).call(request, PATIENCE).await
+    plait_ipc::Client::new(endpoints, C::PROTOCOL, Identity::user(user)).call(request, PATIENCE).await
 }
