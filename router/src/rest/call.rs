@@ -236,12 +236,13 @@ fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
 }
 
 pub(super) fn exception_for(refusal: &Reply) -> Exception {
-    const NO_APPLICATION: [&str; 3] = ["app with id", "ApplicationNotFoundException", "absent application"];
+    const NO_APPLICATION: [&str; 4] =
+        ["app with id", "Application with id", "ApplicationNotFoundException", "absent application"];
     let message = reply::message_of(refusal);
     let class = match refusal.status() {
         _ if NO_APPLICATION.iter().any(|words| message.contains(words)) => class::APPLICATION_NOT_FOUND,
-        // A stock RM fails while it writes a 404 in XML. What it did not find may well be the application.
-        StatusCode::INTERNAL_SERVER_ERROR if refusal.body().is_empty() => class::APPLICATION_NOT_FOUND,
+        // What it did not find may well be the application.
+        StatusCode::INTERNAL_SERVER_ERROR if is_broken_404(refusal.body()) => class::APPLICATION_NOT_FOUND,
         StatusCode::NOT_FOUND => NOT_FOUND,
         StatusCode::BAD_REQUEST => BAD_REQUEST,
         _ => OTHER_REFUSAL,
@@ -249,7 +250,32 @@ pub(super) fn exception_for(refusal: &Reply) -> Exception {
     Exception::new(class, message)
 }
 
+/// Before Hadoop 3.5, an RM fails while it writes a 404 in XML. Hadoop 3 then sends nothing, and Hadoop 2 Jetty's page.
+fn is_broken_404(body: &[u8]) -> bool {
+    body.is_empty() || memchr::memmem::find(body, b"<title>Error 500 STREAM</title>").is_some()
+}
+
 /// Whether an RM said that it does not have what was asked for.
 pub(super) fn is_denial(error: &CallError) -> bool {
     error.is(NOT_FOUND) || error.is(class::APPLICATION_NOT_FOUND)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_hadoop_versions_way_of_not_finding_an_application_is_understood() {
+        let refusal =
+            |status, media_type, body: &str| exception_for(&reply::own(status, media_type, body.into())).class;
+        let of_3_5 =
+            r#"{"RemoteException":{"message":"Application with id 'application_1_0001' doesn't exist in RM."}}"#;
+        let page = |title| format!("<html><head><title>Error 500 {title}</title>");
+        let failed = StatusCode::INTERNAL_SERVER_ERROR;
+
+        assert_eq!(refusal(failed, "text/html", &page("STREAM")), class::APPLICATION_NOT_FOUND);
+        assert_eq!(refusal(failed, "text/html", ""), class::APPLICATION_NOT_FOUND);
+        assert_eq!(refusal(StatusCode::NOT_FOUND, "application/json", of_3_5), class::APPLICATION_NOT_FOUND);
+        assert_eq!(refusal(failed, "text/html", &page("Java heap space")), OTHER_REFUSAL);
+    }
 }

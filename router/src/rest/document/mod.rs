@@ -65,6 +65,8 @@ impl<'a> Document<'a> {
     pub(super) fn parse(format: Format, body: &'a [u8], root: &str) -> Result<Self, Malformed> {
         let text = std::str::from_utf8(body)?;
         let mut top = match format {
+            // How Hadoop 2 writes some empty answers.
+            Format::Json if text == "null" => Element::record(format, "", Vec::new()),
             Format::Json => json::parse(text)?,
             Format::Xml => xml::parse(text)?,
         };

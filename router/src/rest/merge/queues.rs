@@ -26,10 +26,15 @@ pub(in crate::rest) fn schedulers(mut parts: Vec<Part>) -> Option<Merged> {
 
     let (mut alike, mut omitted) = (Vec::new(), Vec::new());
     for ((part, info), kind) in parts.iter().zip(infos).zip(&kinds) {
-        if kind == shown { alike.extend(info) } else { omitted.push(part.subcluster.clone()) }
+        if kind == shown {
+            alike.extend(info.map(|info| (info, part.size)))
+        } else {
+            omitted.push(part.subcluster.clone())
+        }
     }
+    let (alike, memories): (Vec<_>, Vec<_>) = alike.into_iter().unzip();
     let info = match shown.as_deref() {
-        Some("capacityScheduler") if alike.len() > 1 => merge_capacity(alike),
+        Some("capacityScheduler") if alike.len() > 1 => merge_capacity(alike, &memories),
         Some("fifoScheduler") => FIFO.merge(alike),
         _ => FAIR.merge(alike),
     };
@@ -38,8 +43,8 @@ pub(in crate::rest) fn schedulers(mut parts: Vec<Part>) -> Option<Merged> {
     Some(Merged { root, omitted })
 }
 
-fn merge_capacity(mut roots: Vec<Element>) -> Option<Element> {
-    let sizes: Vec<_> = roots.iter_mut().map(memory_by_partition).collect();
+fn merge_capacity<'a>(mut roots: Vec<Element<'a>>, memories: &[f64]) -> Option<Element<'a>> {
+    let sizes: Vec<_> = roots.iter_mut().zip(memories).map(|(root, all)| memory_by_partition(root, *all)).collect();
     for (root, size) in roots.iter_mut().zip(&sizes) {
         let weights = size.keys().map(|partition| (partition.clone(), weight(size, &sizes, partition)));
         restate(root, &weights.collect());
@@ -56,14 +61,15 @@ fn merge_capacity(mut roots: Vec<Element>) -> Option<Element> {
     Some(root)
 }
 
-fn memory_by_partition(root: &mut Element) -> ByPartition<f64> {
-    let memory = |share: &Element| share.value_at("effectiveMaxResource/memory").unwrap_or(0.0);
+/// Hadoop 2 gives no partition's size, so there each counts as the whole sub-cluster, of `all` memory.
+fn memory_by_partition(root: &mut Element, all: f64) -> ByPartition<f64> {
+    let memory = |share: &Element| share.value_at("effectiveMaxResource/memory").unwrap_or(all);
     let mut sizes: ByPartition<f64> = partitions(root).map(|share| (partition_of(share), memory(share))).collect();
     sizes.entry(DEFAULT_PARTITION.to_owned()).or_default();
     sizes
 }
 
-/// One RM's part of a partition. Where no RM gives a size, those that have it count alike.
+/// One RM's part of a partition. Where it has no nodes at all, those that have it count alike.
 fn weight(own: &ByPartition<f64>, all: &[ByPartition<f64>], partition: &str) -> f64 {
     let sizes = || all.iter().filter_map(|sizes| sizes.get(partition));
     let total: f64 = sizes().sum();

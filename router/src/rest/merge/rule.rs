@@ -28,7 +28,7 @@ pub(in crate::rest) enum Rule {
     Set,
     /// A list in which the items that agree at these paths, parted by spaces, merge by a rule.
     Keyed(&'static str, &'static Rule),
-    /// The same, where JSON repeats the key `entry` for each item.
+    /// The same, where JSON repeats the key `entry` for each item. From Hadoop 3.5 on it is an array.
     Entries(&'static Rule),
 }
 
@@ -67,7 +67,12 @@ impl Rule {
             Self::Keyed(paths, rule) => {
                 rule.merge_equal(items, |item| paths.split(' ').map(|path| item.text_at(path)).collect::<Vec<_>>())
             }
-            Self::Entries(rule) => return rule.merge_equal(items, |item| item.text_at("key")),
+            Self::Entries(rule) => {
+                let mut entries = rule.merge_equal(items, |item| item.text_at("key"));
+                let in_array = entries.first().is_some_and(|first| first.in_array);
+                entries.iter_mut().for_each(|entry| entry.in_array = in_array);
+                return entries;
+            }
             _ => return self.merge(items.collect()).into_iter().collect(),
         };
         // Some paths write a list of one without brackets.

@@ -124,6 +124,15 @@ fn a_map_keeps_its_repeated_keys() {
 }
 
 #[test]
+fn a_map_keeps_its_homes_shape_beside_that_of_another_version() {
+    let app = |tags, entries| format!(r#"{{"applicationTags":"{tags}","resourceSecondsMap":{{{entries}}}}}"#);
+    let home = app("", r#""entry":[{"key":"mb","value":1}]"#);
+    let secondary = app("plait-secondary", r#""entry":{"key":"mb","value":"2"},"entry":{"key":"gpu","value":"4"}"#);
+    let folded = answers(Format::Json, "app", [home, secondary]).merge(secondaries::fold);
+    assert_eq!(text_of(folded), app("", r#""entry":[{"key":"mb","value":3},{"key":"gpu","value":"4"}]"#));
+}
+
+#[test]
 fn a_hundred_thousand_applications_with_secondaries_are_merged() {
     let list =
         |tags, every| json!({"app": (0..100_000).step_by(every).map(|id| app(id, tags, 1, 0.0)).collect::<Value>()});
@@ -185,11 +194,26 @@ fn a_queues_percentages_are_of_the_whole_federation() {
 }
 
 #[test]
+fn the_queues_of_hadoop_2_count_by_the_size_of_their_sub_cluster() {
+    let mut old = capacity_scheduler(0, &[queue("etl", 100.0, 100.0, 20.0, 4)]);
+    old["schedulerInfo"]["capacities"]["queueCapacitiesByPartition"] = json!([{"partitionName": ""}]);
+    let parts = [capacity_scheduler(1, &[queue("etl", 20.0, 100.0, 20.0, 1)]), old];
+    check("scheduler", schedulers, &parts, &capacity_scheduler(1, &[queue("etl", 80.0, 100.0, 20.0, 5)]));
+}
+
+#[test]
 fn schedulers_of_different_kinds_are_not_added_up() {
     let fair = |apps: u32| json!({"schedulerInfo": {"type": "fairScheduler", "rootQueue": {"maxApps": apps}}});
     let mut expected = fair(30);
     expected["omittedSubClusters"] = json!(["b"]);
     check("scheduler", schedulers, &[fair(10), capacity_scheduler(1000, &[]), fair(20)], &expected);
+}
+
+#[test]
+fn the_null_of_hadoop_2_is_an_empty_answer() {
+    let labels = r#"{"nodeLabelInfo":[{"name":"ssd"}]}"#;
+    let both = answers(Format::Json, "nodeLabelsInfo", ["null", labels].map(String::from));
+    assert_eq!(text_of(both.merge(|parts| by_rule(&tables::LABELS, parts))), labels);
 }
 
 #[test]
