@@ -1,6 +1,7 @@
 //! What a job is, and the submission that starts its master.
 
 use plait_ipc::CallError;
+use plait_proto::RUN_TYPE;
 use plait_proto::yarn::{ApplicationSubmissionContext, ContainerLaunchContext, GetNewApplicationResponse, Resource};
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +88,7 @@ impl Job {
         Ok(ApplicationSubmissionContext {
             application_id: new.application_id,
             application_name: self.name.clone(),
-            application_type: "PLAIT".to_owned(),
+            application_type: RUN_TYPE.to_owned(),
             // As Hadoop's clients do, so that their filters find the job.
             application_tags: self.tags.iter().map(|tag| tag.to_lowercase()).collect(),
             queue: self.queue.clone(),

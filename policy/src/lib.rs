@@ -14,6 +14,7 @@ mod id;
 mod job;
 mod queue;
 mod quota;
+mod release;
 mod resources;
 mod route;
 mod settings;
@@ -29,12 +30,13 @@ pub use id::{InvalidSubclusterId, SubclusterId};
 pub use job::Job;
 pub use queue::full_queue_name;
 pub use quota::{ALLOWANCE_LASTS, Allowance, Containers, RECALL_NOTICE, Usage};
+pub use release::Release;
 pub use resources::{InvalidMemory, MEMORY, Resources, VCORES, format_memory, format_quota, parse_memory};
 pub use route::{
     Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, QueueStanding, Refusal,
     RuledOut,
 };
-pub use settings::{OnLost, Quota, RouteKind, Settings, SpanKind, SpanSettings, Weights};
+pub use settings::{OnLost, Quota, RouteKind, Settings, SpanKind, SpanSettings, SpanVersions, Weights};
 pub use snapshot::{AutoCreation, QueueSnapshot, Scheduler, Snapshot};
 pub use split::{Share, split};
 pub use tuning::{Cause, EASY_LOAD, Strain, Tuning};

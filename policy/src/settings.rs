@@ -67,6 +67,16 @@ impl SpanKind {
 }
 
 keyword! {
+    /// The Hadoop versions to which an application may span.
+    SpanVersions {
+        /// Its home's [`Release`](crate::Release), because most jobs run on the jars that their nodes have.
+        #[default]
+        Same = "same",
+        Any = "any",
+    }
+}
+
+keyword! {
     /// What becomes of an unfinished application whose home is lost.
     OnLost {
         #[default]
@@ -121,6 +131,7 @@ pub struct SpanSettings {
     pub kind: SpanKind,
     /// `span_weights`, or else `weights`.
     pub weights: Weights,
+    pub versions: SpanVersions,
     /// The most sub-clusters that the application may touch, its home included.
     pub max_subclusters: Option<usize>,
     /// How far a weighted split follows headroom (1) rather than weights (0).
@@ -134,6 +145,7 @@ impl Default for SpanSettings {
         Self {
             kind: SpanKind::default(),
             weights: Weights::default(),
+            versions: SpanVersions::default(),
             max_subclusters: None,
             headroom_alpha: 0.5,
             rename: BTreeMap::new(),

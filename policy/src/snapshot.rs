@@ -28,6 +28,8 @@ pub struct Snapshot {
     pub labels: Option<BTreeSet<String>>,
     /// Every queue, parents and `root` included, by its full path (`root.etl`).
     pub queues: BTreeMap<String, QueueSnapshot>,
+    /// Before Hadoop 3.3, the Capacity scheduler knows a queue only by the last part of its path.
+    pub short_names_only: bool,
     /// Whether the Capacity scheduler has mapping rules. An RM tells only if its configuration is mutable.
     pub maps_queues: Option<bool>,
     /// The Fair scheduler's `allow-undeclared-pools`. Its placement rules override this, and no RM shows them.

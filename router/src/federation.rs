@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use plait_policy::{Policy, Snapshot, SubclusterId};
+use plait_policy::{Policy, Release, Snapshot, SpanSettings, SpanVersions, SubclusterId};
 use plait_store::{View, Watch};
 
 use crate::security::{Security, Terms};
@@ -29,6 +29,22 @@ impl Federation {
 
     pub fn snapshot(&self, id: &SubclusterId) -> Option<&Snapshot> {
         self.view.reports.get(id)?.snapshot.as_ref()
+    }
+
+    pub(crate) fn release(&self, id: &SubclusterId) -> Option<Release> {
+        Release::of(&self.view.reports.get(id)?.hadoop_version)
+    }
+
+    /// Whether Hadoop's versions let a job at home in one sub-cluster take containers in another.
+    pub(crate) fn versions_allow(&self, span: &SpanSettings, home: &SubclusterId, other: &SubclusterId) -> bool {
+        span.versions == SpanVersions::Any || self.release(home) == self.release(other)
+    }
+
+    /// What to call a job's queue before one ResourceManager, if not what the job calls it.
+    pub(crate) fn queue_in(&self, span: &SpanSettings, queue: &str, id: &SubclusterId) -> Option<String> {
+        let renamed = span.queue_in(id);
+        let short = self.snapshot(id).and_then(|snapshot| snapshot.short_name(renamed.unwrap_or(queue)));
+        short.or(renamed).map(str::to_owned)
     }
 
     /// The weight of a sub-cluster in a mean: its memory, or the largest if its agent has not told.

@@ -76,10 +76,11 @@ impl Router {
         .await;
     }
 
-    /// The name in one sub-cluster of the queue that a user means, if the policy renames it there.
+    /// The name in one sub-cluster of the queue that a user means, if it has another there.
     pub fn queue_in(&self, user: &User, queue: &str, subcluster: &SubclusterId) -> Option<String> {
         let job = Job { user: user.name().to_owned(), queue: queue.to_owned(), ..Job::default() };
-        self.federation().policy.settings(&job).span.queue_in(subcluster).map(str::to_owned)
+        let federation = self.federation();
+        federation.queue_in(&federation.policy.settings(&job).span, queue, subcluster)
     }
 
     /// The home has the last word, so a secondary's failure does not fail the call.

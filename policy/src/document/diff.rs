@@ -80,6 +80,7 @@ impl Layer {
             ("span", plain(self.span)),
             ("weights", weights(&self.weights)),
             ("span_weights", weights(&self.span_weights)),
+            ("span_versions", plain(self.span_versions)),
             ("headroom_alpha", plain(self.headroom_alpha)),
             ("max_subclusters", plain(self.max_subclusters)),
             ("rename", plain((!self.rename.is_empty()).then(|| table(&self.rename)))),

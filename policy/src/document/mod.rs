@@ -16,6 +16,8 @@ mod value;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use plait_proto::RUN_TYPE;
+
 pub use self::diff::Change;
 pub use self::error::PolicyError;
 pub use self::hadoop::{HadoopError, HadoopQueuePolicy};
@@ -23,7 +25,7 @@ pub use self::quota::MAX_QUOTA_RESOURCES;
 pub use self::renamings::Renamings;
 use self::rule::Rule;
 use crate::queue::{ANY, full_queue_name, lineage};
-use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SubclusterId, Weights};
+use crate::{Job, OnLost, Quota, RouteKind, Settings, SpanKind, SpanVersions, SubclusterId, Weights};
 
 /// The defaults, written out for an operator to start from.
 pub const DEFAULT_POLICY: &str = "[queue.\"*\"]\nroute = \"load\"\nspan = \"spill\"\n";
@@ -49,6 +51,7 @@ struct Layer {
     span: Option<SpanKind>,
     weights: Option<Weights>,
     span_weights: Option<Weights>,
+    span_versions: Option<SpanVersions>,
     headroom_alpha: Option<f64>,
     max_subclusters: Option<usize>,
     rename: BTreeMap<SubclusterId, String>,
@@ -74,7 +77,12 @@ impl Policy {
     pub fn settings_in(&self, queue: &str, job: &Job) -> Settings {
         let queue = full_queue_name(queue);
         let rule = self.rules.iter().enumerate().find(|(_, rule)| rule.matches(&queue, job));
-        self.resolve(&queue, rule)
+        let mut settings = self.resolve(&queue, rule);
+        // Its tasks are plain commands, and its master uses none of Hadoop's jars.
+        if job.application_type == RUN_TYPE {
+            settings.span.versions = SpanVersions::Any;
+        }
+        settings
     }
 
     /// Whether a weight or a rename names this sub-cluster.
@@ -135,6 +143,7 @@ impl Policy {
         let span = &mut settings.span;
         span.kind = layers().find_map(|layer| layer.span).unwrap_or_default();
         span.weights = layers().find_map(|layer| layer.span_weights.clone()).unwrap_or(settings.weights.clone());
+        span.versions = layers().find_map(|layer| layer.span_versions).unwrap_or_default();
         span.max_subclusters = layers().find_map(|layer| layer.max_subclusters);
         span.headroom_alpha = layers().find_map(|layer| layer.headroom_alpha).unwrap_or(span.headroom_alpha);
 

@@ -31,6 +31,7 @@ enum Key {
     Span,
     Weights,
     SpanWeights,
+    SpanVersions,
     HeadroomAlpha,
     MaxSubclusters,
     Rename,
@@ -46,6 +47,7 @@ const KEYS: &[(&str, Key)] = &[
     ("span", Key::Span),
     ("weights", Key::Weights),
     ("span_weights", Key::SpanWeights),
+    ("span_versions", Key::SpanVersions),
     ("headroom_alpha", Key::HeadroomAlpha),
     ("max_subclusters", Key::MaxSubclusters),
     ("rename", Key::Rename),
@@ -136,6 +138,7 @@ impl Policy {
         match key {
             Key::Route => layer.route = Some(entry.keyword()?),
             Key::Span => layer.span = Some(entry.keyword()?),
+            Key::SpanVersions => layer.span_versions = Some(entry.keyword()?),
             Key::OnLost => layer.on_lost = Some(entry.keyword()?),
             Key::Weights => layer.weights = Some(self.weights(entry)?),
             Key::SpanWeights => layer.span_weights = Some(self.weights(entry)?),

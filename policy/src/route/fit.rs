@@ -55,6 +55,20 @@ pub(super) fn assess<'a>(job: &Job, queue: &str, snapshot: Option<&'a Snapshot>)
     }
 }
 
+impl Snapshot {
+    /// What its RM calls the queue at this path, if it would not know the path.
+    pub fn short_name<'a>(&self, queue: &'a str) -> Option<&'a str> {
+        let (_, last) = queue.trim().rsplit_once('.').filter(|_| self.short_names_only)?;
+        (capacity_path(last, self).ok()? == capacity_path(queue.trim(), self).ok()?).then_some(last)
+    }
+
+    /// Why its Capacity scheduler fails a job that it puts in this queue, if it does.
+    pub fn fault_of_queue(&self, queue: &str) -> Option<Obstacle> {
+        let is_shown = self.scheduler == Scheduler::Capacity && !self.queues.is_empty();
+        capacity_queue(queue, self).err().filter(|obstacle| is_shown && *obstacle != Obstacle::QueueUnmapped)
+    }
+}
+
 fn unknown_queues(queue: &str) -> Fit<'static> {
     if queue == DEFAULT { Fit::sure(None) } else { Fit::unsure(Confidence::Likely, Obstacle::QueuesUnknown) }
 }

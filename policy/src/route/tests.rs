@@ -350,3 +350,12 @@ fn a_job_is_not_sent_where_it_must_starve() {
     let refusal = estate.route("limit = { memory = '3GiB' }", &job).refusal().unwrap();
     assert!(refusal.to_string().contains("limits queue root.etl to 3072"), "{refusal}");
 }
+
+#[test]
+fn an_old_capacity_scheduler_is_given_the_last_part_of_a_path_only_if_that_is_the_same_queue() {
+    let new = capacity(&["root.etl.daily", "root.adhoc"]);
+    let old = Snapshot { short_names_only: true, ..new.clone() };
+    assert_eq!(["root.etl.daily", "etl.daily"].map(|queue| old.short_name(queue)), [Some("daily"); 2]);
+    assert_eq!(["daily", "root.adhoc.daily", "root.none"].map(|queue| old.short_name(queue)), [None; 3]);
+    assert_eq!(new.short_name("root.etl.daily"), None);
+}

@@ -34,6 +34,8 @@ impl Router {
         let span = policy.settings_in(&placement.queue, &job).span;
         let spans = !matches!(span.kind, SpanKind::Home | SpanKind::Reject) && span.max_subclusters != Some(1);
         let open = federation.view.members.values().filter(|member| spans && member.cordon.is_none());
+        let home = placement.candidates.first().map(|first| &first.id);
+        let open = open.filter(|member| home.is_none_or(|home| federation.versions_allow(&span, home, &member.id)));
         let verdict = |id: &dyn ToString, reason: &dyn ToString| Verdict {
             subcluster: id.to_string(),
             reason: reason.to_string(),

@@ -127,9 +127,10 @@ impl Router {
         record: &AppRecord,
         original: &Original,
     ) -> std::result::Result<(), CallError> {
-        let span = self.federation().policy.settings_in(record.queue(), &record.job).span;
+        let federation = self.federation();
+        let span = federation.policy.settings_in(record.queue(), &record.job).span;
         // The job may have been moved to another queue since it was submitted.
-        let queue = Some(span.queue_in(&upstream.id).unwrap_or(&record.job.queue).to_owned());
+        let queue = federation.queue_in(&span, &record.job.queue, &upstream.id).or(Some(record.job.queue.clone()));
         let edits = Edits { queue, keep_tokens: true };
         match &original.media_type {
             Some(media_type) => rest::resubmit(self, user, upstream, media_type, &original.body, &edits).await,

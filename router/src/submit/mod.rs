@@ -237,7 +237,8 @@ impl<'a> Errand<'a> {
         F: Future<Output = Result<T, CallError>>,
     {
         let federation = self.router.federation();
-        let queue = federation.policy.settings_in(&self.queue, &self.job).span.queue_in(&home).map(str::to_owned);
+        let span = federation.policy.settings_in(&self.queue, &self.job).span;
+        let queue = federation.queue_in(&span, &self.job.queue, &home);
         let edits = Edits { queue, keep_tokens: self.may_restart() };
         let outcome = match federation.find(home.as_str()) {
             Some(upstream) => send(upstream.clone(), edits, SendBy(self.confirmed + SEND_WITHIN)).await,

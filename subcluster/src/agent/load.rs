@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
 use plait_ipc::CallError;
 use plait_policy::Snapshot;
 use plait_proto::yarn::GetClusterNodeLabelsRequest;
@@ -51,7 +50,8 @@ impl Reporter {
         let labels = agent.rm.call(GetClusterNodeLabelsRequest {}, QUICK).await?;
         let scheduler = match agent.rm.page::<SchedulerPage>(SLOW).await {
             // The FIFO scheduler's page fails while a node is unhealthy. The totals are still good.
-            Err(PollError::Status { status: StatusCode::INTERNAL_SERVER_ERROR, .. }) => SchedulerPage::default(),
+            // Hadoop 3.5 says 503 where others say 500.
+            Err(PollError::Status { status, .. }) if status.is_server_error() => SchedulerPage::default(),
             page => page?,
         };
         let inventory = match inventory.filter(|inventory| inventory.is_current(metrics.active_nodes)) {
@@ -92,6 +92,7 @@ fn after_failure(error: &PollError, stored: Option<Report>, own_last_ms: i64, no
 
 #[cfg(test)]
 mod tests {
+    use http::StatusCode;
     use plait_policy::Resources;
 
     use super::*;

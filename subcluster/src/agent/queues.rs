@@ -32,6 +32,8 @@ struct Wrapper {
 #[serde(rename_all = "camelCase")]
 struct SchedulerInfo {
     r#type: String,
+    /// It came with the naming of queues by their paths.
+    queue_path: Option<String>,
     queues: Option<Children<CapacityQueue>>,
     #[serde(default)]
     auto_creation_eligibility: String,
@@ -65,8 +67,9 @@ impl SchedulerPage {
         match (snapshot.scheduler, info.root_queue) {
             (Scheduler::Capacity, _) if info.queues.is_some() => {
                 root.creates = auto_creation(&info.auto_creation_eligibility);
+                snapshot.short_names_only = info.queue_path.is_none();
                 for child in children(info.queues) {
-                    add_all(&mut root, &child.flatten(ROOT, queues));
+                    add_all(&mut root, &child.flatten(ROOT, snapshot.capacity.memory_mb, queues));
                 }
             }
             (Scheduler::Fair, Some(mut tree)) => {
@@ -170,15 +173,27 @@ struct Capacities {
 #[serde(rename_all = "camelCase")]
 struct PartitionCapacity {
     effective_max_resource: Option<Amount>,
+    absolute_max_capacity: Option<f64>,
+}
+
+impl Capacities {
+    /// Hadoop 2 gives only percentages, and not the partitions' sizes, so there the largest is taken of all memory.
+    fn max(&self, cluster_mb: i64) -> Option<Resources> {
+        let partitions = || self.queue_capacities_by_partition.iter();
+        let mut caps = partitions().filter_map(|partition| partition.effective_max_resource.as_ref()).peekable();
+        if caps.peek().is_some() {
+            return Some(sum(caps));
+        }
+        let percent = partitions().filter_map(|partition| partition.absolute_max_capacity).reduce(f64::max)?;
+        Some(Resources::new((cluster_mb as f64 * percent / 100.0).round() as i64, 0))
+    }
 }
 
 impl CapacityQueue {
     /// Enters this queue and those below it, and returns this one.
-    fn flatten(self, parent: &str, queues: &mut Queues) -> QueueSnapshot {
+    fn flatten(self, parent: &str, cluster_mb: i64, queues: &mut Queues) -> QueueSnapshot {
         let path = format!("{parent}.{}", self.queue_name);
         let usages = &self.resources.resource_usages_by_partition;
-        let partitions = self.capacities.iter().flat_map(|capacities| &capacities.queue_capacities_by_partition);
-        let mut caps = partitions.filter_map(|partition| partition.effective_max_resource.as_ref()).peekable();
         let mut queue = QueueSnapshot {
             parent: self.num_active_applications.is_none() && !self.hide_reservation_queues,
             stopped: self.state != "RUNNING",
@@ -189,14 +204,14 @@ impl CapacityQueue {
             used: sum(usages.iter().map(|usage| &usage.used)),
             reserved: reserved(sum(usages.iter().map(|usage| &usage.reserved)), self.num_active_applications),
             pending: sum(usages.iter().map(|usage| &usage.pending)),
-            max: caps.peek().is_some().then(|| sum(caps)),
+            max: self.capacities.and_then(|capacities| capacities.max(cluster_mb)),
             running_apps: self.num_active_applications.map_or(0, count),
             pending_apps: self.num_pending_applications.map_or(0, count),
             largest_container: self.maximum_allocation.map(|largest| largest.0),
             labels: Some(self.node_labels),
         };
         for child in children(self.queues) {
-            add_apps(&mut queue, &child.flatten(&path, queues));
+            add_apps(&mut queue, &child.flatten(&path, cluster_mb, queues));
         }
         queues.insert(path, queue.clone());
         queue
@@ -256,7 +271,11 @@ mod tests {
 
     fn read(info: Value) -> serde_json::Result<Snapshot> {
         let page: SchedulerPage = serde_json::from_value(json!({"scheduler": {"schedulerInfo": info}}))?;
-        Ok(page.complete(Snapshot { used: Resources::new(7, 7), ..Snapshot::default() }))
+        Ok(page.complete(Snapshot {
+            capacity: Resources::new(1000, 10),
+            used: Resources::new(7, 7),
+            ..Snapshot::default()
+        }))
     }
 
     fn gpus(memory: i64, gpus: i64) -> Value {
@@ -278,6 +297,17 @@ mod tests {
         let seen =
             |path: &str| snapshot.queues.get(path).map(|queue| (queue.parent, queue.stopped, queue.running_apps));
         assert_eq!((seen("root.team"), seen("root.team.ml")), (Some((true, false, 3)), Some((false, true, 3))));
+    }
+
+    #[test]
+    fn a_queue_of_hadoop_2_has_a_cap_and_only_a_short_name() {
+        let capacities = json!({"queueCapacitiesByPartition": [{"absoluteMaxCapacity": 30.000002}]});
+        let leaf = json!({"queueName": "etl", "state": "RUNNING", "resources": {}, "capacities": capacities});
+        let mut page = json!({"type": "capacityScheduler", "queues": {"queue": [leaf]}});
+        let old = read(page.clone()).unwrap();
+        assert_eq!((old.room("root.etl").memory_mb, old.short_name("root.etl")), (300, Some("etl")));
+        page["queuePath"] = ROOT.into();
+        assert_eq!(read(page).unwrap().short_name("root.etl"), None);
     }
 
     #[test]

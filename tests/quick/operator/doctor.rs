@@ -52,7 +52,7 @@ async fn a_slow_clock_an_old_version_and_a_refusal_to_act_for_a_user_are_read_fr
     let (scheduler, admin) = (rm.address.client.clone(), rm.address.client.clone());
     let address =
         RmAddress { web: format!("http://{}", web.local_addr().unwrap()), scheduler, admin, ..rm.address.clone() };
-    let info = ([("date", "Sat, 01 Jan 2000 00:00:00 GMT")], r#"{"clusterInfo":{"hadoopVersion":"2.10.2"}}"#);
+    let info = ([("date", "Sat, 01 Jan 2000 00:00:00 GMT")], r#"{"clusterInfo":{"hadoopVersion":"2.7.3"}}"#);
     let pages = axum::Router::new().route("/ws/v1/cluster/info", get(info)).route("/conf", get("<configuration/>"));
     tokio::spawn(axum::serve(web, pages).into_future());
     let federation = Federation::builder().member("old", &[address]).start().await;

@@ -156,6 +156,10 @@ impl Inquiry<'_> {
             format!("is out of reach: the policy's {scope} has span = \"{}\"", span.kind)
         } else if span.weight(id) <= 0.0 {
             format!("has no weight in the policy's {scope}")
+        } else if !federation.versions_allow(&span, &self.record.home, id) {
+            format!(
+                "has another version of Hadoop than the home, and the policy's {scope} has span_versions = \"same\""
+            )
         } else if let Some(cordon) = cordon {
             format!("is cordoned ({})", cordon.reason)
         } else if federation.find(id.as_str()).is_some_and(|upstream| upstream.is_down()) {

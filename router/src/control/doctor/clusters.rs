@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use plait_policy::Release;
 use plait_proto::control::operator::Finding;
 
 use super::facts::{ClosedPort, Cluster, Facts};
 use super::some_of;
 
+const OLDEST_TESTED: Release = Release { major: 2, minor: 10 };
 const AM_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
 const NODE_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
 const AGGREGATION: &str = "yarn.log-aggregation-enable";
@@ -55,22 +57,19 @@ pub(super) fn reachability(facts: &Facts) -> Vec<Finding> {
 }
 
 pub(super) fn versions(facts: &Facts) -> Vec<Finding> {
-    let line = |cluster: &Cluster| {
-        let mut numbers = cluster.version.as_ref()?.split(['.', '-']).map(str::parse::<u32>);
-        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-    };
-    let old = facts.clusters.iter().filter(|cluster| line(cluster).is_some_and(|(major, _)| major < 3));
+    let release = |cluster: &Cluster| Release::of(cluster.version.as_ref()?);
+    let old = facts.clusters.iter().filter(|cluster| release(cluster).is_some_and(|it| it < OLDEST_TESTED));
     let untested = |cluster: &Cluster| {
-        let cure = "Upgrade it. Until then, leave it out of span_weights in the policy.";
-        Finding::warning("versions", &cluster.id, "Plait is not tested with a Hadoop older than 3.", cure)
+        let problem = format!("Plait is not tested with a Hadoop older than {OLDEST_TESTED}.");
+        let cure = "Upgrade it. Until then, give the queues that use it span = \"home\" in the policy.";
+        Finding::warning("versions", &cluster.id, problem, cure)
     };
-    let mixed =
-        differing(facts, |cluster| line(cluster).map(|(major, minor)| format!("{major}.{minor}"))).map(|lines| {
-            let problem = format!("A job that spans may run on the jars of several Hadoop versions: {lines}.");
-            let cure = "Have jobs bring their own jars (mapreduce.application.framework.path, spark.yarn.archive), or \
-                    keep each queue's span_weights to one version.";
-            Finding::warning("versions", "federation", problem, cure)
-        });
+    let mixed = differing(facts, |cluster| release(cluster).map(|it| it.to_string())).map(|releases| {
+        let problem = format!("A job may start on other jars than its client's, and spans only its own: {releases}.");
+        let cure = "Keep each queue's weights to one version. Or have jobs bring their own jars \
+                    (mapreduce.application.framework.path, spark.yarn.archive), and set span_versions = \"any\".";
+        Finding::warning("versions", "federation", problem, cure)
+    });
     old.map(untested).chain(mixed).collect()
 }
 

@@ -105,7 +105,7 @@ fn whatever_cannot_be_reached_is_named() {
 fn versions_differ_only_beyond_their_patch_level() {
     finds_nothing(|it| b(it).version = Some("3.4.0-vendor7".into()));
     finds("warning versions", "3.3 in b; 3.4 in a", |it| b(it).version = Some("3.3.6".into()));
-    assert!(findings(|it| b(it).version = Some("2.10.2".into()))[0].contains("older than 3"));
+    assert!(findings(|it| b(it).version = Some("2.9.2".into()))[0].contains("older than 2.10"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use plait_ipc::token::AM_RM_KIND;
 use plait_ipc::{Identity, class};
-use plait_policy::{SpanKind, SubclusterId};
+use plait_policy::{Obstacle, SpanKind, SubclusterId};
 use plait_proto::control::node::{OpenReply, OpenRequest, PublishRequest};
 use plait_proto::yarn::{
     AmrmTokenIdentifier, ApplicationAclMap, ApplicationAttemptId, ApplicationId, ApplicationReport,
@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep};
 
 use super::view::queue_there;
 use super::{NodeError, Result};
-use crate::{Error, Failure, Router, Upstream, User};
+use crate::{Error, Failure, Federation, Router, Upstream, User};
 
 pub(super) const START_WAIT: Duration = Duration::from_secs(15);
 const START_POLL: Duration = Duration::from_millis(20);
@@ -136,14 +136,12 @@ impl Router {
     async fn record_secondary(&self, master: &Master, id: &SubclusterId) -> Result<Secondary> {
         let federation = self.federation();
         let span = federation.span_of(&master.record);
-        let allowed =
-            !matches!(span.kind, SpanKind::Home | SpanKind::Reject) && federation.span_weight(&span, id) > 0.0;
+        let spans = !matches!(span.kind, SpanKind::Home | SpanKind::Reject);
         let record = self.change_as(master, |record| {
             let touched = 1 + record.secondaries.values().filter(|secondary| !secondary.ended).count();
             let within_limit = span.max_subclusters.is_none_or(|most| touched < most);
-            let is_kept = federation.is_kept_for_restart(record, id);
-            if record.ended.is_none() && (record.secondaries.contains_key(id) || (allowed && within_limit && !is_kept))
-            {
+            let allowed = spans && federation.weight_for(record, &span, id) > 0.0;
+            if record.ended.is_none() && (record.secondaries.contains_key(id) || (allowed && within_limit)) {
                 record.secondaries.entry(id.clone()).or_default().opened_ms = now_ms();
             }
         });
@@ -159,11 +157,18 @@ impl Router {
         upstream: &Upstream,
         acls: Vec<ApplicationAclMap>,
     ) -> Result<Found> {
-        let queue = queue_there(&master.record, &self.federation().span_of(&master.record), &upstream.id);
+        let federation = self.federation();
+        let span = federation.span_of(&master.record);
+        let queue = queue_there(&master.record, &span, &upstream.id);
+        let certain_refusal = federation.foreseen_refusal(master, &queue, &upstream.id);
+        let queue = federation.queue_in(&span, &queue, &upstream.id).unwrap_or(queue);
         let submit = SubmitApplicationRequest { application_submission_context: context(master, queue, acls) };
         let (deadline, mut pause) = (Instant::now() + START_WAIT, START_POLL);
         while Instant::now() < deadline {
             let Some(report) = report(&master.user, upstream, master.record.id).await? else {
+                if let Some(obstacle) = certain_refusal {
+                    return Ok(Found::Refused(format!("it {obstacle}")));
+                }
                 match master.user.call(upstream, &submit).await.map_err(|error| upstream.failure(error)) {
                     Ok(_) => tracing::info!(app = %master.record.id, subcluster = %upstream.id, "opened a secondary"),
                     Err(failure) if failure.is_silence() => return Err(failure.into()),
@@ -188,6 +193,16 @@ impl Router {
     async fn places_of(&self, id: &SubclusterId) -> Vec<String> {
         let Some((_, nodes)) = self.nodes().await.into_iter().find(|(owner, _)| owner == id) else { return Vec::new() };
         nodes.hosts().map(str::to_owned).chain(nodes.ids.iter().chain(&nodes.racks).cloned()).collect()
+    }
+}
+
+impl Federation {
+    /// An RM takes a secondary in before it fails it for its queue, and the Timeline server would then show the whole
+    /// job as failed. Mapping rules may still place a job that names no queue, or one that its home has put elsewhere.
+    fn foreseen_refusal(&self, master: &Master, queue: &str, id: &SubclusterId) -> Option<Obstacle> {
+        let [named, given] = [&master.record.job.queue, &master.report.queue].map(|it| it.trim().rsplit('.').next());
+        let is_unmapped = named == given && named != Some("default");
+        self.snapshot(id).filter(|_| is_unmapped)?.fault_of_queue(queue)
     }
 }
 

@@ -23,7 +23,13 @@ impl Federation {
         self.policy.settings_in(record.queue(), &record.job).span
     }
 
-    pub(super) fn span_weight(&self, span: &SpanSettings, id: &SubclusterId) -> f64 {
+    /// Zero where the job may take no new containers.
+    pub(super) fn weight_for(&self, record: &AppRecord, span: &SpanSettings, id: &SubclusterId) -> f64 {
+        let can_run = self.versions_allow(span, &record.home, id) && !self.is_kept_for_restart(record, id);
+        if can_run { self.span_weight(span, id) } else { 0.0 }
+    }
+
+    fn span_weight(&self, span: &SpanSettings, id: &SubclusterId) -> f64 {
         let open = self.view.members.get(id).is_some_and(|member| member.cordon.is_none());
         if open { span.weight(id) } else { 0.0 }
     }
@@ -45,11 +51,7 @@ impl Federation {
     fn view_for(&self, attempt: ApplicationAttemptId, queue_at_home: &str, record: &AppRecord) -> View {
         let span = self.span_of(record);
         let subclusters = self.upstreams.iter().map(|upstream| Subcluster {
-            weight: if self.is_kept_for_restart(record, &upstream.id) {
-                0.0
-            } else {
-                self.span_weight(&span, &upstream.id)
-            },
+            weight: self.weight_for(record, &span, &upstream.id),
             has_secondary: record.secondaries.get(&upstream.id).is_some_and(|secondary| secondary.token.is_some()),
             queue: queue_there(record, &span, &upstream.id),
             ..self.describe(upstream)
@@ -130,12 +132,13 @@ impl Follower {
 }
 
 impl Router {
-    /// Wakes the watches when members, their health, the policy or rationing change, but not for a change of load.
+    /// Wakes the watches when members, their health or version, the policy or rationing change, but not for a change of load.
     pub(super) async fn announce_changes(&self, changed: watch::Sender<()>) {
         let mut last = None;
         loop {
             let federation = self.federation();
-            let members: Vec<_> = federation.upstreams.iter().map(|upstream| federation.describe(upstream)).collect();
+            let member = |upstream: &Arc<Upstream>| (federation.describe(upstream), federation.release(&upstream.id));
+            let members: Vec<_> = federation.upstreams.iter().map(member).collect();
             let now = Some((members, federation.view.policy.clone(), federation.view.guidance.rationing));
             if now != last {
                 last = now;

@@ -176,6 +176,10 @@ impl ResourceManager {
         self.nodes.largest
     }
 
+    pub fn version(&self) -> &'static str {
+        self.settings.version
+    }
+
     pub fn started_at(&self) -> Millis {
         self.started_at
     }

@@ -6,6 +6,8 @@ use super::Size;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// What it gives as its version of Hadoop.
+    pub version: &'static str,
     pub scheduler: Scheduler,
     /// The children of `root`.
     pub queues: Vec<QueueSpec>,
@@ -29,6 +31,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            version: "built-in",
             scheduler: Scheduler::Capacity,
             queues: vec![QueueSpec::new("default", 50.0), QueueSpec::new("etl", 30.0), QueueSpec::new("adhoc", 20.0)],
             minimum_memory_mb: 128,

@@ -13,7 +13,7 @@ pub(super) fn info(rm: &ResourceManager) -> Value {
         "state": "STARTED",
         "haState": "ACTIVE",
         "resourceManagerVersion": "built-in",
-        "hadoopVersion": "built-in",
+        "hadoopVersion": rm.version(),
     }})
 }
 
