@@ -32,6 +32,9 @@ async fn plait_run_spans_both_clusters_and_its_arguments_stay_text() {
         );
         let log = http::get(&format!("{}/stdout", run["logs"].as_str().unwrap())).await.unwrap().into_body();
         assert!(log.contains(&format!("[{awkward}]")), "{log}");
+        let (app, container) = (output.application().to_string(), run["container"].as_str().unwrap());
+        let ended = estate.up.cli(&["app", "logs", &app, "--container", container]).succeed().await;
+        assert_eq!(ended.stdout, format!("{} {container} stdout | [{awkward}]\n", cluster.id));
     }
 }
 

@@ -3,6 +3,7 @@
 //! Only ResourceManagers name the nodes to ask, never the caller.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use plait_ipc::{CallError, WebClient};
 use plait_proto::control::operator::{ApplicationLogsRequest, LogPiece};
 use plait_proto::site::RmAddress;
-use plait_proto::yarn::{ContainerId, GetContainersRequest};
+use plait_proto::yarn::{ContainerId, GetClusterNodesRequest, GetContainersRequest, NodeState};
 use plait_store::AppRecord;
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -31,6 +32,9 @@ const MAX_PAGE_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 64 << 10;
 /// A NodeManager's own files. The launch script holds the job's environment, and so perhaps its secrets.
 const ONLY_IF_NAMED: [&str; 4] = ["launch_container.sh", "directory.info", "prelaunch.out", "prelaunch.err"];
+const NODES_AT_ONCE: usize = 64;
+const ENDED_ARE_UNNAMED: &str = "a stock ResourceManager does not list ended containers, but for AMs; name one with \
+                                 --container, or use `yarn logs`";
 
 struct Reader {
     router: Arc<Router>,
@@ -116,6 +120,9 @@ impl Reader {
                     containers
                         .into_iter()
                         .for_each(|(container, node, lives)| self.add(upstream, container, node, lives));
+                    if is_first && federation.release(id).is_some() {
+                        self.add_ended(upstream).await;
+                    }
                 }
                 Err(error) if is_first => {
                     self.send(LogPiece {
@@ -146,12 +153,11 @@ impl Reader {
 
         // Of ended containers, a stock RM names only the AMs. A built-in one names all, as their node.
         let own = upstream.web.base_url();
-        let scheme = own.split_once("://").map_or("http", |(scheme, _)| scheme);
         let attempts =
             self.json(&upstream.web, &format!("/ws/v1/cluster/apps/{id}/appattempts")).await.unwrap_or_default();
         found.extend(objects_with(&attempts, "containerId").into_iter().filter_map(|attempt| {
             let node = attempt["nodeHttpAddress"].as_str().filter(|node| !node.is_empty())?;
-            Some((attempt["containerId"].as_str()?.parse().ok()?, format!("{scheme}://{node}"), false))
+            Some((attempt["containerId"].as_str()?.parse().ok()?, node_url(upstream, node), false))
         }));
         if attempts.is_null() {
             let kept = self.json(&upstream.web, &format!("/ws/v1/node/apps/{id}")).await.unwrap_or_default();
@@ -161,14 +167,53 @@ impl Reader {
         Ok((report.yarn_application_state().is_final(), found))
     }
 
+    /// Looks on every node of a stock cluster for the named containers that no ResourceManager has listed.
+    async fn add_ended(&mut self, upstream: &Upstream) {
+        if self.wanted.is_empty() && upstream.id == self.record.home {
+            let problem = Some(ENDED_ARE_UNNAMED.to_owned());
+            self.send(LogPiece { subcluster: upstream.id.to_string(), problem, ..Default::default() }).await;
+        }
+        let is_listed = |container: &ContainerId| self.sources.keys().any(|(_, listed)| listed == container);
+        let unlisted: Vec<_> = self.wanted.iter().copied().filter(|container| !is_listed(container)).collect();
+        if unlisted.is_empty() {
+            return;
+        }
+        let (user, node_states) = (self.router.user(&owner(&self.record)), vec![NodeState::NsRunning.into()]);
+        let nodes = upstream.unless_down(PATIENCE, user.call(upstream, &GetClusterNodesRequest { node_states })).await;
+        let nodes = nodes.map(|reply| reply.node_reports).unwrap_or_default().into_iter();
+        let urls: Vec<_> = nodes.map(|node| node_url(upstream, &node.http_address)).collect();
+        let searches = stream::iter(urls).map(|url| self.logged_on(upstream, url, &unlisted));
+        for (container, url) in searches.buffer_unordered(NODES_AT_ONCE).concat().await {
+            self.add(upstream, container, url, false);
+        }
+    }
+
+    /// Those of the containers whose logs are on one node, each with that node's URL.
+    async fn logged_on(&self, upstream: &Upstream, url: String, among: &[ContainerId]) -> Vec<(ContainerId, String)> {
+        let (node, mut found) = (self.node(upstream, &url), Vec::new());
+        // A node that does not know the application may still list its aggregated logs, but cannot give them.
+        if self.json(&node, &format!("/ws/v1/node/apps/{}", self.record.id)).await.is_ok() {
+            for container in among {
+                let listing = self.json(&node, &logs_path(container)).await.unwrap_or_default();
+                found.extend(objects_with(&listing, "fileName").first().map(|_| (*container, url.clone())));
+            }
+        }
+        found
+    }
+
+    fn node(&self, upstream: &Upstream, url: &str) -> WebClient {
+        self.nodes.get(url).cloned().unwrap_or_else(|| {
+            let like_its_rm = RmAddress { web: url.to_owned(), ..upstream.rms.first().cloned().unwrap_or_default() };
+            self.router.security.keyring.web(&[like_its_rm])
+        })
+    }
+
     fn add(&mut self, upstream: &Upstream, container: ContainerId, url: String, lives: bool) {
         if !self.wanted.is_empty() && !self.wanted.contains(&container) {
             return;
         }
-        let node = self.nodes.entry(url).or_insert_with_key(|url| {
-            let like_its_rm = RmAddress { web: url.clone(), ..upstream.rms.first().cloned().unwrap_or_default() };
-            self.router.security.keyring.web(&[like_its_rm])
-        });
+        let node = self.node(upstream, &url);
+        self.nodes.insert(url, node.clone());
         let fresh = || Source { node: node.clone(), sent: HashMap::new(), rounds: 1, has_failed: false };
         let source = self.sources.entry((upstream.id.to_string(), container)).or_insert_with(fresh);
         if lives {
@@ -184,7 +229,7 @@ impl Reader {
         is_first: bool,
         is_whole: bool,
     ) -> std::result::Result<(), CallError> {
-        let folder = format!("/ws/v1/node/containers/{}/logs", piece.container);
+        let folder = logs_path(&piece.container);
         let listing = self.json(&source.node, &folder).await?;
         let size = |size: &Value| size.as_u64().or_else(|| size.as_str()?.parse().ok());
         let files = objects_with(&listing, "fileName").into_iter();
@@ -230,6 +275,15 @@ impl Reader {
         // If the caller has gone, this task is about to be dropped.
         let _ = self.out.send(piece).await;
     }
+}
+
+/// A node's web port has TLS if its ResourceManager's has.
+fn node_url(upstream: &Upstream, address: &str) -> String {
+    format!("{}://{address}", upstream.web.base_url().split_once("://").map_or("http", |(scheme, _)| scheme))
+}
+
+fn logs_path(container: impl Display) -> String {
+    format!("/ws/v1/node/containers/{container}/logs")
 }
 
 /// Finds a file's last `asked` bytes, and where in the file they start, between a NodeManager's heading and trailer.
