@@ -1,6 +1,6 @@
 //! Stock jobs and `yarn` commands through Plait, on two stock clusters.
 
-use plait_harness::{Lab, eventually};
+use plait_harness::{Client, Lab, eventually};
 use plait_proto::yarn::ApplicationId;
 
 use crate::estate::{Estate, home_in};
@@ -16,12 +16,17 @@ fn meeting(lab: &Lab, count: usize) -> String {
 
 /// Holds the maps until four have started. Three fit at home, and might else run them all before the job has spread.
 fn four_maps_at_once(lab: &Lab) -> String {
-    format!("-Dmapreduce.map.env.MET=`{}`", meeting(lab, 4))
+    format!("-Dmapreduce.map.env=MET=`{}`", meeting(lab, 4))
 }
 
 /// Runs `pi 6 100`, and checks its answer.
 pub(crate) async fn pi(estate: &Estate) -> ApplicationId {
-    let output = estate.client.mapreduce(&["pi", &four_maps_at_once(&estate.lab), "6", "100"]).succeed().await;
+    pi_with(&estate.lab, &estate.client, &[]).await
+}
+
+pub(crate) async fn pi_with(lab: &Lab, client: &Client, options: &[&str]) -> ApplicationId {
+    let hold = four_maps_at_once(lab);
+    let output = client.mapreduce(&[&["pi", &hold], options, &["6", "100"]].concat()).succeed().await;
     assert!(output.stdout.contains(PI_OF_600_SAMPLES), "{output}");
     output.application()
 }

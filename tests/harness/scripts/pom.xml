@@ -50,7 +50,7 @@
     </dependency>
   </dependencies>
   <profiles>
-    <!-- Jobs and the benchmark peer come from the reference version alone. -->
+    <!-- The reference version has jobs, and the benchmark peer. -->
     <profile>
       <id>reference</id>
       <activation>
@@ -73,6 +73,51 @@
         <dependency>
           <groupId>org.apache.hadoop</groupId>
           <artifactId>hadoop-mapreduce-examples</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- The oldest version has jobs too. -->
+    <profile>
+      <id>oldest</id>
+      <activation>
+        <property>
+          <name>hadoop.version</name>
+          <value>2.10.2</value>
+        </property>
+      </activation>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-mapreduce-examples</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <!-- What stands around YARN: HDFS and the JobHistory server. -->
+    <profile>
+      <id>services</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-hdfs</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+        <!-- Only this jar has the web pages, without which HDFS's daemons do not start. -->
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-hdfs</artifactId>
+          <version>${hadoop.version}</version>
+          <type>test-jar</type>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-mapreduce-client-hs</artifactId>
           <version>${hadoop.version}</version>
         </dependency>
       </dependencies>

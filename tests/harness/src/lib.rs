@@ -25,7 +25,8 @@ mod wait;
 pub use browser::Browser;
 pub use certificates::Certificates;
 pub use hadoop::{
-    Client, Cluster, JavaRouter, Lab, LabBuilder, Node, ResourceManager, Scheduler, Settings, Subcluster, hadoop_schema,
+    Client, Cluster, JavaRouter, Lab, LabBuilder, Node, ResourceManager, Scheduler, Services, Settings, Subcluster,
+    hadoop_schema,
 };
 pub use kerberos::{Curl, Fetched, Kdc};
 pub use master::{Master, asking};

@@ -9,6 +9,8 @@ mod records;
 mod routers;
 mod schedulers;
 mod secure;
+mod services;
 mod spanning;
 mod spark;
+mod versions;
 mod yarn_commands;

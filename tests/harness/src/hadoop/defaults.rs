@@ -18,6 +18,8 @@ pub(super) fn everyone() -> Settings {
 pub(super) fn resource_manager() -> Settings {
     let general = Settings::from([
         ("yarn.resourcemanager.recovery.enabled", "true"),
+        // Or it would lie on the default file system.
+        ("yarn.resourcemanager.fs.state-store.uri", "file://${hadoop.tmp.dir}/yarn/system/rmstore"),
         ("yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms", "1000"),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
         // The Fair scheduler would round every container up to 1 GB.

@@ -11,7 +11,7 @@ use crate::{
     sandbox::{MARK, asset},
 };
 
-/// The version of the clients, the jobs and the peer, and of every cluster that names no other.
+/// The version of the peer and the services, and of every cluster and client that names no other.
 pub(super) const REFERENCE_VERSION: &str = "3.4.2";
 
 /// For short-lived JVMs that do little: the least work before `main` and after it.

@@ -1,9 +1,9 @@
-use std::{net::Ipv4Addr, path::PathBuf};
+use std::{collections::BTreeMap, net::Ipv4Addr, path::PathBuf};
 
 use plait_proto::yarn::ApplicationId;
 
 use super::{
-    Client, Cluster, Settings, Subcluster,
+    Client, Cluster, Services, Settings, Subcluster,
     archive::archive,
     defaults,
     jvm::{FRUGAL, FULL_SPEED, Jvm, REFERENCE_VERSION, fetch},
@@ -18,8 +18,12 @@ pub struct Lab {
     pub plait_ip: Ipv4Addr,
     /// Hadoop's own Router, after [`LabBuilder::java_federation`].
     pub java_router: Option<peer::JavaRouter>,
+    /// After [`LabBuilder::services`].
+    pub services: Option<Services>,
     _zookeeper: Option<Daemon>,
     jvm: Jvm,
+    /// For the other versions of its clusters.
+    other_jvms: BTreeMap<String, Jvm>,
     client_defaults: Settings,
     extra_flags: Vec<String>,
 }
@@ -34,6 +38,7 @@ impl Lab {
             equal_epochs: false,
             proxied: false,
             java_federation: false,
+            services: false,
             full_speed: false,
         }
     }
@@ -70,7 +75,13 @@ impl Lab {
 
     /// Stock clients with these settings, which must at least say where the ResourceManager is.
     pub fn client(&self, settings: &Settings) -> Client {
-        Client::new(self.jvm.clone(), &self.client_defaults.clone().with(settings), self.extra_flags.clone())
+        self.client_of(REFERENCE_VERSION, settings)
+    }
+
+    /// The same, in the version of one of the clusters.
+    pub fn client_of(&self, version: &str, settings: &Settings) -> Client {
+        let jvm = if version == REFERENCE_VERSION { &self.jvm } else { &self.other_jvms[version] };
+        Client::new(jvm.clone(), &self.client_defaults.clone().with(settings), self.extra_flags.clone())
     }
 }
 
@@ -82,6 +93,7 @@ pub struct LabBuilder {
     equal_epochs: bool,
     proxied: bool,
     java_federation: bool,
+    services: bool,
     full_speed: bool,
 }
 
@@ -140,6 +152,11 @@ impl LabBuilder {
         Self { settings: self.settings.with(&defaults::log_aggregation(&self.sandbox)), ..self }
     }
 
+    /// Adds HDFS as the default file system, with the aggregated logs on it, and the JobHistory and Timeline servers.
+    pub fn services(self) -> Self {
+        Self { services: true, ..self }
+    }
+
     /// Adds Hadoop's own Router, and turns on its AMRMProxy in each NodeManager.
     pub fn java_federation(self) -> Self {
         Self { java_federation: true, ..self }
@@ -169,6 +186,10 @@ impl LabBuilder {
             Jvm::new(sandbox, fetch(&["hadoop", version]).join("lib"), &flags)
         };
         let jvm = jvm_of(REFERENCE_VERSION);
+        let versions = self.clusters.iter().filter_map(|cluster| cluster.version.clone());
+        let other_jvms: BTreeMap<_, _> = versions.map(|version| (version.clone(), jvm_of(&version))).collect();
+        let mut services = if self.services { Some(Services::start(&jvm).await) } else { None };
+        let chosen = services.as_ref().map(Services::settings).unwrap_or_default().with(&self.settings);
 
         let needs_zookeeper = self.java_federation || self.clusters.iter().any(Cluster::is_pair);
         let (zookeeper, quorum) = if needs_zookeeper { Some(start_zookeeper(&jvm).await) } else { None }.unzip();
@@ -178,14 +199,14 @@ impl LabBuilder {
         if let Some(quorum) = peer_store {
             settings = settings.with(&peer::settings(quorum));
             // It goes first, as daemons that race to create the store's folders fail.
-            java_router = Some(peer::start_router(&jvm, settings.clone().with(&self.settings), log_level).await);
+            java_router = Some(peer::start_router(&jvm, settings.clone().with(&chosen), log_level).await);
         }
-        let settings = settings.with(&self.settings);
+        let settings = settings.with(&chosen);
 
         let mut clusters: Vec<_> = (self.clusters.iter().zip(1..))
             .map(|(cluster, number)| {
                 cluster.spawn(Surroundings {
-                    jvm: cluster.version.as_deref().map_or_else(|| jvm.clone(), jvm_of),
+                    jvm: cluster.version.as_ref().map_or(&jvm, |version| &other_jvms[version]).clone(),
                     settings: &settings,
                     log_level,
                     epoch: if self.equal_epochs { 0 } else { 1000 * number },
@@ -194,15 +215,28 @@ impl LabBuilder {
                 })
             })
             .collect();
+        if let Some(services) = &mut services {
+            services.join(clusters.iter().flat_map(|cluster| &cluster.nodes)).await;
+        }
         for cluster in &mut clusters {
             cluster.ready().await;
             if let Some(quorum) = peer_store {
                 peer::joined(&jvm, quorum, &cluster.id).await;
             }
         }
-        let client_defaults = defaults::everyone().with(&defaults::client(sandbox)).with(&self.settings);
+        let client_defaults = defaults::everyone().with(&defaults::client(sandbox)).with(&chosen);
         let extra_flags = self.extra_flags;
-        Lab { clusters, plait_ip, java_router, _zookeeper: zookeeper, jvm, client_defaults, extra_flags }
+        Lab {
+            clusters,
+            plait_ip,
+            java_router,
+            services,
+            _zookeeper: zookeeper,
+            jvm,
+            other_jvms,
+            client_defaults,
+            extra_flags,
+        }
     }
 }
 

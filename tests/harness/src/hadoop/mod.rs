@@ -7,6 +7,7 @@ mod jvm;
 mod lab;
 mod peer;
 mod schema;
+mod services;
 mod settings;
 mod subcluster;
 
@@ -14,5 +15,6 @@ pub use client::Client;
 pub use lab::{Lab, LabBuilder};
 pub use peer::JavaRouter;
 pub use schema::hadoop_schema;
+pub use services::Services;
 pub use settings::Settings;
 pub use subcluster::{Cluster, Node, ResourceManager, Scheduler, Subcluster};

@@ -39,7 +39,14 @@ impl Settings {
 
     /// Writes each setting to the file where Hadoop expects it, and gives the folder.
     pub(super) fn write(&self, sandbox: &Sandbox, folder: &str, log_level: &str) -> PathBuf {
-        for file in ["core-site.xml", "yarn-site.xml", "mapred-site.xml", "capacity-scheduler.xml", "ssl-server.xml"] {
+        for file in [
+            "core-site.xml",
+            "hdfs-site.xml",
+            "yarn-site.xml",
+            "mapred-site.xml",
+            "capacity-scheduler.xml",
+            "ssl-server.xml",
+        ] {
             let properties: Vec<_> = self.0.values().filter(|p| file_for(&p.name) == file).cloned().collect();
             sandbox.write(&format!("{folder}/{file}"), render(&properties));
         }
@@ -53,6 +60,7 @@ fn file_for(key: &str) -> &'static str {
     match key.split('.').next() {
         _ if key.starts_with("yarn.scheduler.capacity.") => "capacity-scheduler.xml",
         Some("hadoop" | "ipc" | "fs" | "net") => "core-site.xml",
+        Some("dfs") => "hdfs-site.xml",
         Some("ssl") => "ssl-server.xml",
         Some("mapreduce") => "mapred-site.xml",
         _ => "yarn-site.xml",
