@@ -38,7 +38,7 @@ impl Fleet {
             Fault::Pause(part) => self.daemon(part, primary).pause(),
             Fault::CutOff(part) => {
                 let pid = self.daemon(part, primary).pid();
-                self.network.cut_off(pid);
+                self.network.cut_off(pid).await;
             }
             Fault::FillDisk(proxy) => self.disks[proxy].fill(),
             Fault::Flush => drop(self.redis.servers[primary].cli(&["FLUSHALL"]).await),

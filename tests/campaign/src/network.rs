@@ -2,26 +2,49 @@
 //!
 //! A cut is silent, as a pulled cable is: connections stay open, and what was sent arrives when it is mended.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
 use plait_harness::Sandbox;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
-/// The addresses of the sockets of each process that is cut off.
-type Cuts = watch::Sender<BTreeMap<u32, HashSet<String>>>;
+/// Local addresses by inode. One that is not of TCP has none.
+type Sockets = HashMap<String, Option<String>>;
+
+#[derive(Default)]
+struct Cuts {
+    /// The sockets of each process that is cut off.
+    sockets: watch::Sender<BTreeMap<u32, Sockets>>,
+    /// The system's table of sockets may be long, so connections that come together share one reading.
+    turn: Mutex<()>,
+}
+
+impl Cuts {
+    /// Learns of the sockets that those processes have opened since the last call.
+    async fn refresh(&self) {
+        let _turn = self.turn.lock().await;
+        let known = self.sockets.borrow().clone();
+        for (pid, known) in known {
+            let new = tokio::task::spawn_blocking(move || new_sockets(pid, &known)).await.expect("it does not panic");
+            if !new.is_empty() {
+                self.sockets.send_modify(|cuts| cuts.get_mut(&pid).into_iter().for_each(|it| it.extend(new.clone())));
+            }
+        }
+    }
+}
 
 pub(crate) struct Network {
     sandbox: Sandbox,
-    cuts: Cuts,
+    cuts: Arc<Cuts>,
 }
 
 impl Network {
     pub(crate) fn new(sandbox: &Sandbox) -> Self {
-        Self { sandbox: sandbox.clone(), cuts: Cuts::default() }
+        Self { sandbox: sandbox.clone(), cuts: Arc::default() }
     }
 
     /// A new address whose ports lead to the same ports of `server`.
@@ -37,31 +60,30 @@ impl Network {
         front
     }
 
-    pub(crate) fn cut_off(&self, pid: u32) {
-        self.cuts.send_modify(|cuts| drop(cuts.insert(pid, sockets_of(pid))));
+    pub(crate) async fn cut_off(&self, pid: u32) {
+        self.cuts.sockets.send_modify(|cuts| drop(cuts.insert(pid, Sockets::new())));
+        self.cuts.refresh().await;
     }
 
     pub(crate) fn mend(&self) {
-        self.cuts.send_modify(BTreeMap::clear);
+        self.cuts.sockets.send_modify(BTreeMap::clear);
     }
 }
 
-async fn accept(listener: TcpListener, server: SocketAddr, cuts: Cuts) {
+async fn accept(listener: TcpListener, server: SocketAddr, cuts: Arc<Cuts>) {
     loop {
         let (client, from) = listener.accept().await.expect("enough file descriptors");
-        // The caller may be a process that is cut off, on a new socket.
-        cuts.send_if_modified(|cuts| {
-            cuts.iter_mut().for_each(|(pid, sockets)| sockets.extend(sockets_of(*pid)));
-            false
-        });
-        let (ends, mut cuts) = ([from, server].map(as_in_proc), cuts.subscribe());
+        let (ends, cuts) = ([from, server].map(as_in_proc), cuts.clone());
         tokio::spawn(async move {
-            let mut relay = std::pin::pin!(relay(client, server));
+            // The caller may be a process that is cut off, on a new socket.
+            cuts.refresh().await;
+            let (mut relay, mut cut) = (std::pin::pin!(relay(client, server)), cuts.sockets.subscribe());
             loop {
-                let is_cut = cuts.borrow_and_update().values().any(|cut| ends.iter().any(|end| cut.contains(end)));
+                let is_cut =
+                    cut.borrow_and_update().values().flat_map(Sockets::values).flatten().any(|it| ends.contains(it));
                 tokio::select! {
                     biased;
-                    changed = cuts.changed() => if changed.is_err() { return },
+                    _ = cut.changed() => {}
                     _ = &mut relay, if !is_cut => return,
                 }
             }
@@ -76,19 +98,23 @@ async fn relay(mut client: TcpStream, server: SocketAddr) -> io::Result<()> {
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)
 }
 
-/// The local addresses of a process's TCP sockets.
-fn sockets_of(pid: u32) -> HashSet<String> {
-    let links = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    let links: HashSet<_> = links.filter_map(|link| fs::read_link(link.path()).ok()).collect();
-    let tables = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
-    let own_address = |row: &str| {
-        let mut columns = row.split_whitespace();
-        let (address, inode) = (columns.nth(1)?, columns.nth(7)?);
-        // Java binds IPv4 addresses in their IPv6 form, which ends the same.
-        let address = address.get(address.len().checked_sub("00000000:0000".len())?..)?;
-        links.contains(std::path::Path::new(&format!("socket:[{inode}]"))).then(|| address.to_owned())
+fn new_sockets(pid: u32, known: &Sockets) -> Sockets {
+    let inode_of = |link: fs::DirEntry| {
+        Some(fs::read_link(link.path()).ok()?.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned())
     };
-    tables.iter().flat_map(|table| table.lines()).filter_map(own_address).collect()
+    let inodes = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().filter_map(inode_of);
+    let mut new: Sockets = inodes.filter(|inode| !known.contains_key(inode)).map(|inode| (inode, None)).collect();
+    if new.is_empty() {
+        return new;
+    }
+    let tables = ["tcp", "tcp6"].map(|table| fs::read_to_string(format!("/proc/net/{table}")).unwrap_or_default());
+    for mut columns in tables.iter().flat_map(|table| table.lines()).map(str::split_ascii_whitespace) {
+        if let (Some(address), Some(slot)) = (columns.nth(1), columns.nth(7).and_then(|inode| new.get_mut(inode))) {
+            // Java binds IPv4 addresses in their IPv6 form, which ends the same.
+            *slot = Some(address[address.len() - "00000000:0000".len()..].to_owned());
+        }
+    }
+    new
 }
 
 fn as_in_proc(address: SocketAddr) -> String {
@@ -114,11 +140,11 @@ mod tests {
         let mut bystander = sandbox.command("sleep");
         bystander.arg("600");
         let bystander = sandbox.daemon("bystander", bystander);
-        network.cut_off(bystander.pid());
+        network.cut_off(bystander.pid()).await;
         let mut old = TcpStream::connect(front).await.unwrap();
         let (mut served, _) = server.accept().await.unwrap();
 
-        network.cut_off(std::process::id());
+        network.cut_off(std::process::id()).await;
         let _new = TcpStream::connect(front).await.unwrap();
         old.write_u8(7).await.unwrap();
         let any_arrives = async {
