@@ -31,8 +31,24 @@ const GRACE: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
 /// Past this many connections that have yet to ask anything, the oldest is dropped.
 const MAX_SILENT: usize = 1024;
+const USUAL_STREAMS: u32 = 200;
 /// The first byte of a TLS handshake.
 const TLS_HELLO: u8 = 0x16;
+
+/// How much a port serves at once.
+#[derive(Clone, Copy)]
+pub(crate) struct Bounds {
+    /// Further ones wait in the listen queue.
+    pub connections: usize,
+    /// Requests in flight on one HTTP/2 connection. Further ones wait in their client.
+    pub streams: u32,
+}
+
+impl Bounds {
+    pub(crate) const fn of_connections(connections: usize) -> Self {
+        Self { connections, streams: USUAL_STREAMS }
+    }
+}
 
 /// Marks a request that no other machine can have read: it came over TLS, or from this one.
 #[derive(Clone)]
@@ -61,21 +77,21 @@ impl Tls {
 struct Visitor {
     peer: SocketAddr,
     is_private: bool,
+    max_streams: u32,
     displaced: oneshot::Receiver<()>,
 }
 
-/// Serves HTTP/1 and HTTP/2 until `stop`. Connections past `max_connections` wait in the listen
-/// queue. Each request carries its peer as `ConnectInfo<SocketAddr>`.
+/// Serves HTTP/1 and HTTP/2 until `stop`. Each request carries its peer as `ConnectInfo<SocketAddr>`.
 pub(crate) async fn serve(
     listener: TcpListener,
     app: axum::Router,
     tls: Option<Tls>,
-    max_connections: usize,
+    bounds: Bounds,
     stop: CancellationToken,
 ) {
     let app = TowerToHyperService::new(app);
     let mut silent = Lobby::new(MAX_SILENT);
-    let places = Arc::new(Semaphore::new(max_connections));
+    let places = Arc::new(Semaphore::new(bounds.connections));
     let mut connections = JoinSet::new();
     let accept = || async {
         let place = Arc::clone(&places).acquire_owned().await;
@@ -86,7 +102,8 @@ pub(crate) async fn serve(
         match accepted.and_then(|(stream, peer)| tune(&stream).map(|()| (stream, peer))) {
             Ok((stream, peer)) => {
                 let is_local = peer.ip().is_loopback() || stream.local_addr().is_ok_and(|own| own.ip() == peer.ip());
-                let visitor = Visitor { peer, is_private: is_local, displaced: silent.enter() };
+                let visitor =
+                    Visitor { peer, is_private: is_local, max_streams: bounds.streams, displaced: silent.enter() };
                 let connection = greet(stream, visitor, tls.clone(), app.clone(), stop.child_token());
                 connections.spawn(async move {
                     connection.await;
@@ -139,7 +156,7 @@ async fn greet(
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    Visitor { peer, is_private, displaced }: Visitor,
+    Visitor { peer, is_private, max_streams, displaced }: Visitor,
     app: TowerToHyperService<axum::Router>,
     stop: CancellationToken,
 ) {
@@ -154,7 +171,7 @@ async fn converse(
     });
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).max_concurrent_streams(max_streams);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
 
     // hyper's own time-out starts only once it knows which version the peer speaks.
@@ -197,7 +214,7 @@ mod tests {
             client.write_all(start).await.unwrap();
             let peer = SocketAddr::from(([127, 0, 0, 1], 1));
             let mut lobby = Lobby::new(1);
-            let visitor = Visitor { peer, is_private: true, displaced: lobby.enter() };
+            let visitor = Visitor { peer, is_private: true, max_streams: USUAL_STREAMS, displaced: lobby.enter() };
             let began = Instant::now();
             converse(server, visitor, TowerToHyperService::new(app()), CancellationToken::new()).await;
             assert_eq!(began.elapsed().as_secs(), HEAD_TIMEOUT.as_secs());
@@ -209,7 +226,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let stop = CancellationToken::new();
-        let server = tokio::spawn(serve(listener, app(), None, 1, stop.clone()));
+        let server = tokio::spawn(serve(listener, app(), None, Bounds::of_connections(1), stop.clone()));
 
         let first = TcpStream::connect(address).await.unwrap();
         let mut second = TcpStream::connect(address).await.unwrap();

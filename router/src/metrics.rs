@@ -177,6 +177,9 @@ impl Router {
 
 /// The metrics of every role in this process, in Prometheus's text format.
 pub(crate) fn page() -> Response {
+    static TASKS: LazyLock<IntGauge> =
+        LazyLock::new(|| register_int_gauge!("plait_tasks", "This process's live tasks").expect("it is a new name"));
+    TASKS.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
     match TextEncoder::new().encode_to_string(&prometheus::gather()) {
         Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
@@ -185,6 +188,6 @@ pub(crate) fn page() -> Response {
 
 /// Serves `/metrics` and nothing else, until `stop`.
 pub async fn serve_metrics(listener: TcpListener, stop: CancellationToken) {
-    crate::http::serve(listener, axum::Router::new().route("/metrics", get(async || page())), None, SCRAPERS, stop)
-        .await;
+    let app = axum::Router::new().route("/metrics", get(async || page()));
+    crate::http::serve(listener, app, None, crate::http::Bounds::of_connections(SCRAPERS), stop).await;
 }

@@ -27,10 +27,10 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::access::Access;
 pub(crate) use self::apps::Index;
-use crate::http::{self, Tls};
+use crate::http::{self, Bounds, Tls};
 
-/// Each proxy with a live AM may hold one.
-const MAX_CONNECTIONS: usize = 50_000;
+/// Each proxy with a live AM holds a connection, and each of its AMs a stream on it.
+const BOUNDS: Bounds = Bounds { connections: 50_000, streams: 20_000 };
 
 pub(crate) async fn serve(
     listener: TcpListener,
@@ -48,6 +48,6 @@ pub(crate) async fn serve(
         .route_layer(from_fn_with_state(access, access::admit_node));
     // Commands and proxies on this machine may dial an address that the certificate does not name.
     let tls = tls.map(|config| Tls::new(&config).unless_local());
-    let serve = http::serve(listener, operators.merge(nodes).merge(console), tls, MAX_CONNECTIONS, stop.clone());
+    let serve = http::serve(listener, operators.merge(nodes).merge(console), tls, BOUNDS, stop.clone());
     tokio::join!(serve, stop.run_until_cancelled(node_upkeep), stop.run_until_cancelled(console_upkeep));
 }

@@ -64,8 +64,8 @@ pub(crate) async fn serve(
     let ip = listener.local_addr().ok().map(|bound| bound.ip()).filter(|ip| !ip.is_unspecified());
     let app = axum::Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness)).fallback(answer);
     let port = Port { budget: Budget::for_requests_of(router.limits.request_bytes), router, ip, tls: tls.is_some() };
-    crate::http::serve(listener, app.with_state(Arc::new(port)), tls.as_deref().map(Tls::new), MAX_CONNECTIONS, stop)
-        .await;
+    let bounds = crate::http::Bounds::of_connections(MAX_CONNECTIONS);
+    crate::http::serve(listener, app.with_state(Arc::new(port)), tls.as_deref().map(Tls::new), bounds, stop).await;
 }
 
 async fn readiness(State(port): State<Arc<Port>>) -> (StatusCode, &'static str) {

@@ -252,3 +252,15 @@ async fn a_hung_secondary_adds_under_5_ms_to_a_heartbeat() {
     println!("lower quartile: {alone:?} with no secondary, {spanning:?} with a hung one");
     assert!(spanning < alone + Duration::from_millis(5));
 }
+
+#[tokio::test]
+async fn a_job_spans_though_its_proxy_has_more_jobs_than_http2_has_streams_by_default() {
+    const JOBS: i64 = 202;
+    let site = Site::of(&[("a", JOBS), ("b", 2)]).await;
+    let mut masters = futures::future::join_all((1..JOBS).map(|_| site.job())).await;
+    masters.push(site.job().await);
+
+    let last = masters.last_mut().unwrap();
+    last.get(1).await;
+    assert_eq!(site.spread(last.application()), [0, 1]);
+}
