@@ -38,7 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .bytes(".")
         .extern_path(".plait.yarn", "crate::yarn")
-        .btree_map(".plait.operator")
+        .btree_map(".plait")
         .type_attribute(".plait.operator", "#[derive(serde::Serialize, serde::Deserialize)]")
         .type_attribute(".plait.operator.ListApplicationsRequest", "#[serde(default)]")
         .compile_fds(control)?;

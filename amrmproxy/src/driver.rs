@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::stream::{BoxStream, FuturesUnordered};
+use futures::stream::{BoxStream, FuturesUnordered, StreamFuture};
 use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use plait_ipc::{Caller, Client, Exception, Identity};
@@ -17,6 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep_until;
 
 use crate::metrics::METRICS;
+use crate::records::Record;
 use crate::routers::Asker;
 use crate::service::{Proxy, foreign};
 use crate::session::{Action, CallId, Input, Method, Notice, Session, Time};
@@ -53,7 +54,10 @@ impl Mailbox {
     }
 
     fn admit(&self, tokens: &[Token]) {
-        *self.tokens.lock() = Some(tokens[tokens.len().saturating_sub(CURRENT_TOKENS)..].to_vec());
+        let (current, mut admitted) = (&tokens[tokens.len().saturating_sub(CURRENT_TOKENS)..], self.tokens.lock());
+        if admitted.as_deref() != Some(current) {
+            *admitted = Some(current.to_vec());
+        }
     }
 }
 
@@ -63,11 +67,13 @@ struct Driver {
     attempt: ApplicationAttemptId,
     session: Session,
     save_again_at: Option<Time>,
+    record: Record,
     last_call: CallId,
     replies: Vec<(CallId, Reply)>,
     clients: Vec<(SubclusterId, Client)>,
     pending: FuturesUnordered<BoxFuture<'static, Input>>,
-    views: BoxStream<'static, Input>,
+    /// One stream at most. In here it is polled only when it has news, and not at every heartbeat.
+    views: FuturesUnordered<StreamFuture<BoxStream<'static, Input>>>,
 }
 
 pub(crate) fn spawn(proxy: Arc<Proxy>, session: Session, confirmed: bool) -> Arc<Mailbox> {
@@ -80,13 +86,14 @@ pub(crate) fn spawn(proxy: Arc<Proxy>, session: Session, confirmed: bool) -> Arc
         proxy: proxy.clone(),
         mailbox: mailbox.clone(),
         attempt: session.attempt(),
+        record: proxy.records.of(session.attempt()),
         session,
         save_again_at: None,
         last_call: 0,
         replies: Vec::new(),
         clients: Vec::new(),
         pending: FuturesUnordered::new(),
-        views: futures::stream::pending().boxed(),
+        views: FuturesUnordered::new(),
     };
     METRICS.sessions.inc();
     proxy.drivers.spawn(driver.run(inbox));
@@ -108,12 +115,18 @@ impl Driver {
                 Some(input) = self.pending.next() => input,
                 Some(call) = inbox.recv() => self.take(call),
                 () = &mut timer => Input::Tick,
-                Some(input) = self.views.next() => input,
+                Some((Some(input), views)) = self.views.next() => {
+                    self.views.push(views.into_future());
+                    input
+                }
                 () = &mut stopped => return,
             };
             self.session.handle(input, self.proxy.now());
+            if !self.session.is_running() {
+                self.views.clear();
+            }
         }
-        if let Err(error) = self.proxy.records.delete(self.attempt).await {
+        if let Err(error) = self.record.delete().await {
             tracing::warn!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot delete an ended session's record");
         }
     }
@@ -152,8 +165,8 @@ impl Driver {
                     continue;
                 }
                 Action::Watch => {
-                    self.views =
-                        self.proxy.routers.watch(self.attempt, self.session.home(), self.session.queue()).boxed();
+                    let views = self.proxy.routers.watch(self.attempt, self.session.home(), self.session.queue());
+                    self.views.push(views.boxed().into_future());
                     continue;
                 }
                 Action::Report { subcluster, notice } => {
@@ -177,7 +190,8 @@ impl Driver {
 
     async fn save(&mut self) {
         self.mailbox.admit(self.session.master_tokens());
-        let saved = self.proxy.records.save(self.attempt, self.session.record()).await;
+        let (state, nodes) = self.session.record_in_parts();
+        let saved = self.record.save(state, nodes).await;
         if let (Err(error), None) = (&saved, self.save_again_at) {
             tracing::error!(app = %self.attempt.application_id, attempt = self.attempt.attempt_id, %error, "cannot save a session, so for now it would not survive a restart");
         }

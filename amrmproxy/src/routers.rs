@@ -1,12 +1,17 @@
 //! The control client. It dials only when a session needs something, so an idle proxy costs the Routers nothing.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::Stream;
+use parking_lot::Mutex;
 use plait_policy::{Resources, SpanKind, SubclusterId, Usage};
 use plait_proto::control::Link;
 use plait_proto::control::node::{self, node_client::NodeClient};
 use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, ApplicationId, Token};
+use prost::Message;
 use tonic::{Status, Streaming};
 
 use crate::metrics::METRICS;
@@ -19,10 +24,33 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub(crate) struct Routers(Link);
+pub(crate) struct Routers {
+    link: Link,
+    descriptions: Arc<Mutex<Descriptions>>,
+}
+
+/// The sub-clusters in this proxy's views, by their encoding, so that each is decoded and held once for all its jobs.
+#[derive(Default)]
+struct Descriptions(HashMap<Box<[u8]>, Weak<Subcluster>>);
+
+impl Descriptions {
+    fn read(&mut self, encoded: &Bytes) -> Option<Arc<Subcluster>> {
+        if let Some(known) = self.0.get(&encoded[..]).and_then(Weak::upgrade) {
+            return Some(known);
+        }
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, known| known.strong_count() > 0);
+            // Or a table that is nearly all in use would be swept at each insertion.
+            self.0.reserve(self.0.len());
+        }
+        let new = Arc::new(subcluster(node::Subcluster::decode(&encoded[..]).ok()?)?);
+        self.0.insert(encoded[..].into(), Arc::downgrade(&new));
+        Some(new)
+    }
+}
 
 struct Watch {
-    link: Link,
+    routers: Routers,
     attempt: ApplicationAttemptId,
     home: String,
     queue: String,
@@ -32,7 +60,7 @@ struct Watch {
 
 impl Routers {
     pub(crate) fn new(link: Link) -> Self {
-        Self(link)
+        Self { link, descriptions: Arc::default() }
     }
 
     /// Never ends. It moves to another Router when one fails.
@@ -42,7 +70,7 @@ impl Routers {
         home: &SubclusterId,
         queue: String,
     ) -> impl Stream<Item = Input> + use<> {
-        let watch = Watch { link: self.0.clone(), attempt, home: home.to_string(), queue, views: None, failures: 0 };
+        let watch = Watch { routers: self.clone(), attempt, home: home.to_string(), queue, views: None, failures: 0 };
         futures::stream::unfold(watch, async |mut watch| {
             let input = watch.next().await.map_or_else(|status| watch.failed(&status), Input::View);
             Some((input, watch))
@@ -53,7 +81,7 @@ impl Routers {
         let queues = queues.into_iter().map(|(id, queue)| (id.to_string(), queue)).collect();
         let request = &node::SurveyRequest { queues, places };
         let reply =
-            self.0.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).survey(request.clone()).await });
+            self.link.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).survey(request.clone()).await });
         Input::Surveyed(reply.await.ok().map(survey))
     }
 
@@ -61,7 +89,7 @@ impl Routers {
         let usage = usage.map(|usage| serde_json::to_vec(&usage).expect("it is plain data").into());
         let request = &node::MeterRequest { application: Some(application), usage };
         let reply =
-            self.0.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).meter(request.clone()).await });
+            self.link.call(QUICK_CALL, |channel| async move { NodeClient::new(channel).meter(request.clone()).await });
         Input::Metered(reply.await.ok().and_then(|reply| serde_json::from_slice(&reply.allowance?).ok()))
     }
 }
@@ -79,12 +107,12 @@ impl Watch {
                 let request =
                     &node::Attempt { id: Some(self.attempt), home: self.home.clone(), queue: self.queue.clone() };
                 let watch = |channel| async move { NodeClient::new(channel).watch(request.clone()).await };
-                self.link.call(QUICK_CALL, watch).await?
+                self.routers.link.call(QUICK_CALL, watch).await?
             }
         };
         let next = views.message().await?.ok_or_else(|| Status::unavailable("the Router has stopped"))?;
         (self.views, self.failures) = (Some(views), 0);
-        Ok(view(next))
+        Ok(view(next, &mut self.routers.descriptions.lock()))
     }
 
     fn failed(&mut self, status: &Status) -> Input {
@@ -110,7 +138,7 @@ impl Asker {
         let (master_token, home) = (Some(self.master_token), self.home.to_string());
         let request = &node::OpenRequest { master_token, home, subcluster: subcluster.to_string(), acls };
         let open = |channel| async move { NodeClient::new(channel).open(request.clone()).await };
-        let outcome = match self.routers.0.call(OPEN_CALL, open).await {
+        let outcome = match self.routers.link.call(OPEN_CALL, open).await {
             Ok(node::OpenReply { token: Some(token), places, .. }) => Opened::Secondary { token, places },
             Ok(node::OpenReply { refusal, .. }) => Opened::Refused(refusal),
             Err(status) => Opened::NotNow(status.message().to_owned()),
@@ -122,11 +150,11 @@ impl Asker {
         let (master_token, home) = (Some(self.master_token), self.home.to_string());
         let request = &node::PublishRequest { master_token, home, subcluster: subcluster.to_string(), token };
         let publish = |channel| async move { NodeClient::new(channel).publish(request.clone()).await };
-        Input::Published { stored: self.routers.0.call(OPEN_CALL, publish).await.is_ok(), subcluster }
+        Input::Published { stored: self.routers.link.call(OPEN_CALL, publish).await.is_ok(), subcluster }
     }
 }
 
-fn view(view: node::View) -> View {
+fn view(view: node::View, descriptions: &mut Descriptions) -> View {
     let kind = match view.span() {
         node::Span::Spill => SpanKind::Spill,
         node::Span::Home => SpanKind::Home,
@@ -138,7 +166,7 @@ fn view(view: node::View) -> View {
     let max_subclusters = max_subclusters.map(|most| most as usize);
     View {
         rules: Rules { kind, headroom_alpha, max_subclusters, keep_containers, metering: metering.map(self::metering) },
-        subclusters: subclusters.into_iter().filter_map(subcluster).collect(),
+        subclusters: subclusters.iter().filter_map(|encoded| descriptions.read(encoded)).collect(),
         superseded,
     }
 }

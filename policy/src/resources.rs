@@ -69,7 +69,9 @@ impl Resources {
     }
 
     fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
-        for (name, amount) in other.iter() {
+        self.memory_mb = operation(self.memory_mb, other.memory_mb);
+        self.vcores = operation(self.vcores, other.vcores);
+        for (name, &amount) in &other.other {
             let result = operation(self.get(name), amount);
             *self = std::mem::take(self).with(name, result);
         }

@@ -1,6 +1,6 @@
 //! The store's view of the federation, joined with this Router's upstreams and the parsed policy.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -20,6 +20,8 @@ pub struct Federation {
     /// The store has a policy, and this Router could read neither it nor an earlier one. The defaults must not route.
     pub(crate) lacks_policy: bool,
     pub(crate) terms: Arc<Terms>,
+    /// What every proxy is told of each upstream, encoded.
+    pub(crate) descriptions: OnceLock<Vec<Vec<u8>>>,
 }
 
 impl Federation {
@@ -75,6 +77,7 @@ impl Federation {
             lacks_policy: parsed.is_none() && (self.lacks_policy || (changed.is_some() && self.view.policy.is_none())),
             policy: parsed.map_or_else(|| self.policy.clone(), Arc::new),
             terms,
+            descriptions: OnceLock::new(),
             view,
         }
     }

@@ -1,11 +1,11 @@
 //! Global quota, for a job that the Routers say is under one: report usage, hold asks to the allowance that comes
 //! back, and give up recalled containers. For any other job nothing here does any work.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bytes::Bytes;
 use plait_policy::{ALLOWANCE_LASTS, Allowance, Containers, Quota, RECALL_NOTICE, Resources, SubclusterId, Usage};
 use plait_proto::exit_status;
 use plait_proto::wire::{self, Value};
@@ -173,9 +173,9 @@ impl Session {
     }
 
     /// An RM calls a recalled container "released". To the AM it was preempted, which is no fault of its task.
-    pub(super) fn status_for_master(&self, id: ContainerId, status: Bytes) -> Bytes {
+    pub(super) fn status_for_master<'a>(&self, id: ContainerId, status: &'a [u8]) -> Cow<'a, [u8]> {
         if !self.meter.as_ref().is_some_and(|meter| meter.released.contains(&id)) {
-            return status;
+            return status.into();
         }
         let mut status = status.to_vec();
         wire::put(&mut status, ContainerStatus::EXIT_STATUS, i64::from(exit_status::PREEMPTED).into());

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
 use plait_policy::{Resources, SubclusterId};
+use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
     AllocateResponse as Reply, Container, ContainerId, ContainerState, ContainerStatus, NmToken, NodeReport, NodeState,
     NodeUpdateType, Token,
@@ -41,7 +42,7 @@ impl Session {
         }
     }
 
-    fn on_registered(&mut self, site: SiteIndex, registration: Registration) {
+    fn on_registered(&mut self, site: SiteIndex, registration: Registration<'_>) {
         if site == HOME && !self.master.is_confirmed() {
             self.master.confirmation = Some(registration.bare);
             self.actions.push_back(Action::Watch);
@@ -70,7 +71,7 @@ impl Session {
         }
         self.take_nm_tokens(site, allocation.nm_tokens);
         allocation.inherited.into_iter().for_each(|container| self.on_inherited(site, container));
-        let lacks_tokens = site != HOME && self.link(site).rejoin_for_unknown_nodes(&allocation.granted);
+        let lacks_tokens = site != HOME && self.rejoin_for_unknown_nodes(site, &allocation.granted);
         allocation.granted.into_iter().for_each(|container| self.on_grant(site, container));
         if lacks_tokens {
             self.void_grants(site);
@@ -93,7 +94,7 @@ impl Session {
             self.link(site).told.end_scheduling(&view.request);
             self.outbox.add(Reply::REJECTED_SCHEDULING_REQUESTS, &raw);
         }
-        allocation.completed.into_iter().for_each(|status| self.on_completed(site, status));
+        allocation.completed.into_iter().for_each(|(id, status)| self.on_completed(site, id, status));
         for id in forgotten {
             if self.containers.site_of(id) == Some(site) {
                 self.abort(id, "Container released by application".to_owned());
@@ -119,13 +120,24 @@ impl Session {
     }
 
     /// An RM sends a node's token once, even if the container that it came with is surplus.
-    fn take_nm_tokens(&mut self, site: SiteIndex, tokens: Vec<Piece<NmToken>>) {
-        for Piece { view, raw } in tokens {
-            if site != HOME {
-                self.link(site).nodes.insert(view.node_id);
+    fn take_nm_tokens(&mut self, site: SiteIndex, tokens: Vec<&[u8]>) {
+        for token in tokens {
+            if site != HOME
+                && let Ok(Some(Ok(node))) = wire::find(token, NmToken::NODE_ID).map(|node| node.map(Value::message))
+            {
+                self.nodes.insert(site, &node);
             }
-            self.outbox.nm_tokens.push(raw);
+            self.outbox.nm_tokens.push(Bytes::copy_from_slice(token));
         }
+    }
+
+    /// A container on a node whose token we never got shows that another registration took that token.
+    fn rejoin_for_unknown_nodes(&mut self, site: SiteIndex, granted: &[Piece<Container>]) -> bool {
+        let unknown = granted.iter().filter(|container| self.nodes.insert(site, &container.view.node_id)).count();
+        if unknown > 0 {
+            self.link(site).rejoin();
+        }
+        unknown > 0
     }
 
     fn on_inherited(&mut self, site: SiteIndex, container: Piece<Container>) {
@@ -224,8 +236,7 @@ impl Session {
         }
     }
 
-    fn on_completed(&mut self, site: SiteIndex, status: Piece<ContainerStatus>) {
-        let id = status.view.container_id;
+    fn on_completed(&mut self, site: SiteIndex, id: ContainerId, status: &[u8]) {
         self.link(site).told.container_ended(id);
         let is_news = match self.containers.site_of(id) {
             Some(holder) if holder != site => false,
@@ -241,7 +252,7 @@ impl Session {
         };
         if is_news {
             self.containers.forget(id);
-            self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &self.status_for_master(id, status.raw));
+            self.outbox.add(Reply::COMPLETED_CONTAINER_STATUSES, &self.status_for_master(id, status));
         }
     }
 
@@ -320,7 +331,7 @@ impl Session {
     }
 
     fn report_nodes(&mut self, site: SiteIndex, state: NodeState, update: NodeUpdateType) {
-        for node_id in self.link(site).nodes.clone() {
+        for node_id in self.nodes.of(site) {
             let node = NodeReport {
                 node_id,
                 node_state: state.into(),

@@ -1,24 +1,27 @@
 //! Which sub-cluster granted which container.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use plait_policy::Resources;
 use plait_proto::yarn::{Container, ContainerId};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{HOME, SiteIndex};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Containers {
-    /// Those that the AM has or is about to get, until it is told that they have ended.
-    held: BTreeMap<ContainerId, Held>,
+    /// Those that the AM has or is about to get, until it is told that they have ended. Neighbours that are alike
+    /// share their description.
+    #[serde(serialize_with = "store_held", deserialize_with = "restore_held")]
+    held: BTreeMap<ContainerId, Arc<Held>>,
     /// The sum of `held`.
     usage: Resources,
     /// Every id that a site has ever shown. An AM must not see an id twice, even long after it ended.
     seen: BTreeMap<SiteIndex, IdSet>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Held {
     pub site: SiteIndex,
     pub size: Resources,
@@ -55,10 +58,13 @@ impl Containers {
     }
 
     pub(super) fn hold(&mut self, site: SiteIndex, container: &Container) {
-        self.forget(container.id);
-        let size = Resources::from(&container.resource);
-        self.usage += &size;
-        self.held.insert(container.id, Held { site, size, priority: container.priority.priority });
+        let held = Held { site, size: Resources::from(&container.resource), priority: container.priority.priority };
+        self.usage += &held.size;
+        let alike = self.held.range(..container.id).next_back().map(|(_, it)| it).filter(|it| ***it == held);
+        let held = alike.cloned().unwrap_or_else(|| Arc::new(held));
+        if let Some(earlier) = self.held.insert(container.id, held) {
+            self.usage -= &earlier.size;
+        }
     }
 
     pub(super) fn forget(&mut self, id: ContainerId) {
@@ -68,7 +74,7 @@ impl Containers {
     }
 
     pub(super) fn get(&self, id: ContainerId) -> Option<&Held> {
-        self.held.get(&id)
+        self.held.get(&id).map(Arc::as_ref)
     }
 
     pub(super) fn site_of(&self, id: ContainerId) -> Option<SiteIndex> {
@@ -80,12 +86,48 @@ impl Containers {
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = (ContainerId, &Held)> {
-        self.held.iter().map(|(id, held)| (*id, held))
+        self.held.iter().map(|(id, held)| (*id, &**held))
     }
 
     pub(super) fn usage(&self) -> &Resources {
         &self.usage
     }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredHeld {
+    /// Neighbours that are alike: the first's id, their description, and the step from each number to the next.
+    Batches(Vec<(ContainerId, Arc<Held>, Vec<i64>)>),
+    /// As the first release wrote them.
+    OneByOne(BTreeMap<ContainerId, Arc<Held>>),
+}
+
+fn store_held<S: Serializer>(held: &BTreeMap<ContainerId, Arc<Held>>, serializer: S) -> Result<S::Ok, S::Error> {
+    let (mut batches, mut last) = (Vec::<(ContainerId, &Arc<Held>, Vec<i64>)>::new(), 0);
+    for (id, held) in held {
+        match batches.last_mut() {
+            Some((first, like, steps)) if Arc::ptr_eq(like, held) && first.app_attempt_id == id.app_attempt_id => {
+                steps.push(id.id.wrapping_sub(last))
+            }
+            _ => batches.push((*id, held, Vec::new())),
+        }
+        last = id.id;
+    }
+    batches.serialize(serializer)
+}
+
+fn restore_held<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<ContainerId, Arc<Held>>, D::Error> {
+    let unpack = |(mut id, held, steps): (ContainerId, Arc<Held>, Vec<i64>)| {
+        [0].into_iter().chain(steps).map(move |step| {
+            id.id = id.id.wrapping_add(step);
+            (id, held.clone())
+        })
+    };
+    Ok(match StoredHeld::deserialize(deserializer)? {
+        StoredHeld::Batches(batches) => batches.into_iter().flat_map(unpack).collect(),
+        StoredHeld::OneByOne(held) => held,
+    })
 }
 
 /// An RM numbers an attempt's containers one after another, so a few runs hold any number of them.
@@ -104,6 +146,12 @@ impl IdSet {
     }
 
     fn insert(&mut self, id: ContainerId) -> bool {
+        if let Some(mut newest) = self.0.last_entry()
+            && (newest.key().app_attempt_id, newest.get().checked_add(1)) == (id.app_attempt_id, Some(id.id))
+        {
+            newest.insert(id.id);
+            return true;
+        }
         let first = match self.run_before(id) {
             Some((_, last)) if id.id <= last => return false,
             Some((first, last)) if last + 1 == id.id => first,

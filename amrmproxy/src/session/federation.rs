@@ -1,6 +1,7 @@
 //! What the Routers say of the federation, and what a session asks of them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use plait_policy::{Resources, SpanKind, SubclusterId};
@@ -20,7 +21,8 @@ const PUBLISH_RETRY: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Default)]
 pub struct View {
     pub rules: Rules,
-    pub subclusters: Vec<Subcluster>,
+    /// Most jobs of a node are told the same of a sub-cluster, and share it.
+    pub subclusters: Vec<Arc<Subcluster>>,
     /// A later attempt has taken the secondaries, or the application has ended.
     pub superseded: bool,
 }
@@ -76,7 +78,7 @@ pub struct Survey {
 /// A sub-cluster, and our link to it once there is one.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Site {
-    pub info: Subcluster,
+    pub info: Arc<Subcluster>,
     /// It was in the latest view.
     pub listed: bool,
     pub link: Option<Box<Link>>,
@@ -96,12 +98,12 @@ pub(super) struct Publication {
 }
 
 impl Site {
-    fn new(info: Subcluster) -> Self {
+    pub(super) fn new(info: Arc<Subcluster>) -> Self {
         Self { info, listed: true, link: None, publication: Publication::default(), room: None }
     }
 
     pub(super) fn home(id: SubclusterId, link: Link) -> Self {
-        Self { link: Some(Box::new(link)), ..Self::new(Subcluster::new(id)) }
+        Self { link: Some(Box::new(link)), ..Self::new(Arc::new(Subcluster::new(id))) }
     }
 
     pub(super) fn resume(&mut self) {
@@ -122,8 +124,12 @@ impl Session {
         }
         self.rules = Some(view.rules);
         self.sites[HOME + 1..].iter_mut().for_each(|site| site.listed = false);
+        self.sites.reserve_exact(view.subclusters.len().saturating_sub(self.sites.len()));
+        let mut index = HOME;
         for info in view.subclusters {
-            let index = self.index_of(&info.id).unwrap_or_else(|| {
+            // Each view lists them in the same order, so the search starts at the last one found.
+            let known = (index..self.sites.len()).chain(0..index).find(|site| self.sites[*site].info.id == info.id);
+            index = known.unwrap_or_else(|| {
                 self.sites.push(Site::new(info.clone()));
                 self.sites.len() - 1
             });

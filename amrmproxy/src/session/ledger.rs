@@ -102,7 +102,8 @@ impl Group {
     /// The entry that a container answers, if it is certain. The outer `None` says that the group cannot use it.
     fn place_of(&self, container: &Container, is_there: impl Fn(&str) -> bool) -> Option<Option<String>> {
         let wanted = |place: &String| self.entries.get(place).is_some_and(|entry| entry.count > 0);
-        let host = [container.node_id.host.clone(), container.node_id.to_string()].into_iter().find(wanted);
+        let (node, names_places) = (&container.node_id, self.entries.len() > 1);
+        let host = names_places.then(|| [node.host.clone(), node.to_string()].into_iter().find(wanted)).flatten();
         if host.is_some() || !self.is_strict() {
             return Some(host);
         }

@@ -85,7 +85,7 @@ impl Lifetime {
 
 impl Session {
     /// Whether the job still takes containers.
-    pub(super) fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         self.master.is_confirmed() && !self.lifetime.finished && !self.lifetime.has_failed()
     }
 

@@ -39,6 +39,7 @@ pub(super) struct Master {
     welcome: Option<Bytes>,
     welcomed: bool,
     response_id: i32,
+    /// Kept for a repeat. It is emptied when the AM's next call shows that it has arrived.
     last_reply: Option<Bytes>,
     pub progress: f32,
     /// Its grants may then match no ask of the ledger.
@@ -75,6 +76,10 @@ impl Master {
 
     pub(super) fn resume(&mut self) {
         self.resumed = true;
+    }
+
+    pub(super) fn kept_bytes(&self) -> usize {
+        self.last_reply.as_ref().map_or(0, Bytes::len)
     }
 
     pub(super) fn is_confirmed(&self) -> bool {
@@ -159,7 +164,8 @@ impl Session {
         let heartbeat = Heartbeat::read(request)?;
         let (expected, id) = (self.master.response_id, heartbeat.response_id);
         if let Some(reply) = self.master.last_reply.clone().filter(|_| next_response_id(id) == expected) {
-            self.reply(call, Ok(reply));
+            let outdated = || Exception::new(class::RETRIABLE, "The AM has made a later call than this one.");
+            self.reply(call, if reply.is_empty() { Err(outdated()) } else { Ok(reply) });
             return Ok(());
         }
         if id != expected && !(self.master.resumed && id >= 0) {
@@ -179,6 +185,7 @@ impl Session {
         if id != expected {
             (self.master.response_id, self.master.last_reply) = (id, None);
         }
+        self.master.last_reply.iter_mut().for_each(|reply| *reply = Bytes::new());
         self.master.resumed = false;
         self.master.welcome = None;
         self.master.progress = heartbeat.progress;

@@ -3,12 +3,14 @@
 use bytes::Bytes;
 use plait_proto::wire::{self, Field, Malformed};
 use plait_proto::yarn::{
-    AllocateRequest, AllocateResponse, Container, ContainerId, ContainerStatus, EnhancedHeadroom, NmToken,
-    PreemptionMessage, RegisterApplicationMasterResponse, RejectedSchedulingRequest, ResourceBlacklistRequest,
-    ResourceRequest, SchedulerResourceTypes, SchedulingRequest, Token, UpdateContainerError, UpdateContainerRequest,
-    UpdatedContainer,
+    AllocateRequest, AllocateResponse, Container, ContainerId, ContainerStatus, EnhancedHeadroom, PreemptionMessage,
+    RegisterApplicationMasterResponse, RejectedSchedulingRequest, Resource, ResourceBlacklistRequest,
+    ResourceInformation, ResourceRequest, SchedulerResourceTypes, SchedulingRequest, Token, UpdateContainerError,
+    UpdateContainerRequest, UpdatedContainer,
 };
 use prost::Message;
+
+use super::ledger::ANY;
 
 /// A nested message: what we read of it, and what we pass on.
 pub(super) struct Piece<M> {
@@ -26,6 +28,67 @@ impl<M: Message + Default> Piece<M> {
     fn of(field: Field<'_>) -> Result<Self, Malformed> {
         Self::read(bytes(field)?)
     }
+}
+
+impl Piece<Container> {
+    /// Most of a busy proxy's bytes are grants, so this reads only the id, the node, the size and the ask's key.
+    fn grant(raw: &[u8]) -> Result<Self, Malformed> {
+        let mut view = Container::default();
+        for field in wire::fields(raw) {
+            let field = field?;
+            match field.number {
+                Container::ID => view.id = field.value.message()?,
+                Container::NODE_ID => view.node_id = field.value.message()?,
+                Container::RESOURCE => view.resource = size(bytes(field)?)?,
+                Container::PRIORITY => view.priority = field.value.message()?,
+                Container::ALLOCATION_REQUEST_ID => view.allocation_request_id = field.value.int().ok_or(Malformed)?,
+                _ => {}
+            }
+        }
+        Ok(Self { view, raw: Bytes::copy_from_slice(raw) })
+    }
+}
+
+impl Piece<ResourceRequest> {
+    /// A call may name thousands of hosts and racks. Only a total's size is ever looked at, so theirs stay unread.
+    fn ask(raw: &[u8]) -> Result<Self, Malformed> {
+        let (mut view, mut capability) = (ResourceRequest::default(), &[][..]);
+        for field in wire::fields(raw) {
+            let field = field?;
+            match field.number {
+                ResourceRequest::CAPABILITY => capability = bytes(field)?,
+                _ => view.merge(field.raw)?,
+            }
+        }
+        if view.resource_name == ANY {
+            view.capability = Resource::decode(capability)?;
+        }
+        Ok(Self { view, raw: Bytes::copy_from_slice(raw) })
+    }
+}
+
+/// It leaves out the entries of the list that only repeat memory and cores.
+fn size(resource: &[u8]) -> Result<Resource, Malformed> {
+    let mut size = Resource::default();
+    for field in wire::fields(resource) {
+        let field = field?;
+        match field.number {
+            Resource::MEMORY => size.memory = field.value.int().ok_or(Malformed)?,
+            Resource::VIRTUAL_CORES => size.virtual_cores = int(field)?,
+            Resource::RESOURCE_VALUE_MAP => match wire::repeated(bytes(field)?, ResourceInformation::KEY).next() {
+                Some(Ok(b"memory-mb" | b"vcores")) => {}
+                _ => size.resource_value_map.push(field.value.message()?),
+            },
+            _ => {}
+        }
+    }
+    Ok(size)
+}
+
+/// A container's status, with the id that it is about.
+fn status(raw: &[u8]) -> Result<(ContainerId, &[u8]), Malformed> {
+    let id = wire::repeated(raw, ContainerStatus::CONTAINER_ID).next().ok_or(Malformed)??;
+    Ok((ContainerId::decode(id)?, raw))
 }
 
 fn bytes(field: Field<'_>) -> Result<&[u8], Malformed> {
@@ -66,7 +129,7 @@ impl Heartbeat {
             match field.number {
                 AllocateRequest::RESPONSE_ID => it.response_id = int(field)?,
                 AllocateRequest::PROGRESS => it.progress = field.value.float().ok_or(Malformed)?,
-                AllocateRequest::ASK => it.asks.push(Piece::of(field)?),
+                AllocateRequest::ASK => it.asks.push(Piece::ask(bytes(field)?)?),
                 AllocateRequest::RELEASE => it.releases.push(field.value.message()?),
                 AllocateRequest::BLACKLIST_REQUEST => it.blacklist.merge(bytes(field)?)?,
                 AllocateRequest::UPDATE_REQUESTS => it.updates.push(Piece::of(field)?),
@@ -97,11 +160,11 @@ pub(super) struct Allocation<'a> {
     pub preemption: Option<PreemptionMessage>,
     pub granted: Vec<Piece<Container>>,
     pub inherited: Vec<Piece<Container>>,
-    pub completed: Vec<Piece<ContainerStatus>>,
+    pub completed: Vec<(ContainerId, &'a [u8])>,
     pub updated: Vec<Piece<UpdatedContainer>>,
     pub update_errors: Vec<Piece<UpdateContainerError>>,
     pub rejected: Vec<Piece<RejectedSchedulingRequest>>,
-    pub nm_tokens: Vec<Piece<NmToken>>,
+    pub nm_tokens: Vec<&'a [u8]>,
     pub node_updates: Vec<&'a [u8]>,
     /// Whole fields that we do not know.
     pub rest: Vec<u8>,
@@ -121,13 +184,13 @@ impl<'a> Allocation<'a> {
                 AllocateResponse::COLLECTOR_INFO => it.collector = Some(bytes(field)?),
                 AllocateResponse::AM_RM_TOKEN => it.token = Some(field.value.message()?),
                 AllocateResponse::PREEMPT => it.preemption = Some(field.value.message()?),
-                AllocateResponse::ALLOCATED_CONTAINERS => it.granted.push(Piece::of(field)?),
+                AllocateResponse::ALLOCATED_CONTAINERS => it.granted.push(Piece::grant(bytes(field)?)?),
                 AllocateResponse::CONTAINERS_FROM_PREVIOUS_ATTEMPTS => it.inherited.push(Piece::of(field)?),
-                AllocateResponse::COMPLETED_CONTAINER_STATUSES => it.completed.push(Piece::of(field)?),
+                AllocateResponse::COMPLETED_CONTAINER_STATUSES => it.completed.push(status(bytes(field)?)?),
                 AllocateResponse::UPDATED_CONTAINERS => it.updated.push(Piece::of(field)?),
                 AllocateResponse::UPDATE_ERRORS => it.update_errors.push(Piece::of(field)?),
                 AllocateResponse::REJECTED_SCHEDULING_REQUESTS => it.rejected.push(Piece::of(field)?),
-                AllocateResponse::NM_TOKENS => it.nm_tokens.push(Piece::of(field)?),
+                AllocateResponse::NM_TOKENS => it.nm_tokens.push(bytes(field)?),
                 AllocateResponse::UPDATED_NODES => it.node_updates.push(bytes(field)?),
                 _ => it.rest.extend_from_slice(field.raw),
             }
@@ -144,16 +207,16 @@ impl<'a> Allocation<'a> {
 }
 
 /// An RM's register reply.
-pub(super) struct Registration {
+pub(super) struct Registration<'a> {
     /// Without the two lists below.
     pub bare: Bytes,
     pub inherited: Vec<Piece<Container>>,
-    pub nm_tokens: Vec<Piece<NmToken>>,
+    pub nm_tokens: Vec<&'a [u8]>,
     pub counts_cores: bool,
 }
 
-impl Registration {
-    pub(super) fn read(body: &[u8]) -> Result<Self, Malformed> {
+impl<'a> Registration<'a> {
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Malformed> {
         const CONTAINERS: u32 = RegisterApplicationMasterResponse::CONTAINERS_FROM_PREVIOUS_ATTEMPTS;
         const TOKENS: u32 = RegisterApplicationMasterResponse::NM_TOKENS_FROM_PREVIOUS_ATTEMPTS;
         let bare = Bytes::from(wire::without(body, &[CONTAINERS, TOKENS])?);
@@ -161,7 +224,7 @@ impl Registration {
         Ok(Self {
             bare,
             inherited: wire::repeated(body, CONTAINERS).map(|it| Piece::read(it?)).collect::<Result<_, _>>()?,
-            nm_tokens: wire::repeated(body, TOKENS).map(|it| Piece::read(it?)).collect::<Result<_, _>>()?,
+            nm_tokens: wire::repeated(body, TOKENS).collect::<Result<_, _>>()?,
             counts_cores: types.contains(&SchedulerResourceTypes::Cpu.into()),
         })
     }

@@ -12,7 +12,7 @@
 //! | `placement` | Which sub-cluster is asked for how much, and when asks move |
 //! | `link` | The protocol towards one RM, and what that RM has been told |
 //! | `answers` | What follows from an RM's answer: grants, completions, refusals, losses |
-//! | `containers` | Who granted which id |
+//! | `containers`, `nodes` | Who granted which id, and on which nodes |
 //! | `outbox` | The merged reply |
 //! | `federation`, `places` | What the Routers say: policy, members, room, owners of hosts |
 //! | `lifetime` | Finishing, and noticing that the AM is gone |
@@ -28,6 +28,7 @@ mod lifetime;
 mod link;
 mod master;
 mod messages;
+mod nodes;
 mod outbox;
 mod placement;
 mod places;
@@ -53,6 +54,7 @@ use ledger::Ledger;
 use lifetime::Lifetime;
 use link::{Context, Link, Request};
 use master::Master;
+use nodes::Nodes;
 use outbox::Outbox;
 use placement::Placement;
 use places::Places;
@@ -86,9 +88,12 @@ pub struct Session {
     #[serde(default)]
     withheld: Withheld,
     containers: Containers,
+    #[serde(default)]
+    nodes: Nodes,
     outbox: Outbox,
     /// Absent until a Router has answered. The job then runs at home.
     rules: Option<Rules>,
+    #[serde(serialize_with = "recovery::store_sites", deserialize_with = "recovery::restore_sites")]
     sites: Vec<Site>,
     places: Places,
     lifetime: Lifetime,
@@ -103,6 +108,9 @@ pub struct Session {
     /// Something has changed that a restart must not forget.
     #[serde(skip)]
     unsaved: bool,
+    /// What is wanted may differ from what the RMs were told.
+    #[serde(skip)]
+    review_due: bool,
     #[serde(skip)]
     now: Time,
 }
@@ -116,6 +124,7 @@ impl Session {
             ledger: Ledger::default(),
             withheld: Withheld::default(),
             containers: Containers::around_master(container),
+            nodes: Nodes::default(),
             outbox: Outbox::default(),
             rules: None,
             sites: vec![Site::home(home, Link::with_token(token))],
@@ -126,6 +135,7 @@ impl Session {
             settings,
             actions: VecDeque::new(),
             unsaved: false,
+            review_due: false,
             now,
         }
     }
@@ -202,8 +212,11 @@ impl Session {
     }
 
     fn call_rms(&mut self) {
+        if std::mem::take(&mut self.review_due) {
+            self.links_mut().for_each(|link| link.told.review());
+        }
         for index in 0..self.sites.len() {
-            if !self.may_call(index) {
+            if self.sites[index].link.is_none() || !self.may_call(index) {
                 continue;
             }
             let Site { info, link: Some(link), .. } = &mut self.sites[index] else { continue };
@@ -241,7 +254,7 @@ impl Session {
 
     /// Has every link compare what its RM was told with what is wanted now.
     fn review_links(&mut self) {
-        self.links_mut().for_each(|link| link.told.review());
+        self.review_due = true;
     }
 
     fn report(&mut self, site: SiteIndex, notice: Notice) {

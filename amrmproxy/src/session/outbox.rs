@@ -55,6 +55,14 @@ impl Outbox {
         Priority::decode(&*self.priority).unwrap_or_default().priority
     }
 
+    /// About how many bytes a reply will take, so that it is not moved as it grows.
+    fn reply_bytes(&self) -> usize {
+        const GAUGES: usize = 128;
+        const KEY_AND_LENGTH: usize = 3;
+        let messages = self.grants.values().map(|grant| &grant.container).chain(&self.nm_tokens);
+        GAUGES + self.fields.len() + messages.map(|message| KEY_AND_LENGTH + message.len()).sum::<usize>()
+    }
+
     fn has_news(&self) -> bool {
         !(self.grants.is_empty() && self.inherited.is_empty() && self.nm_tokens.is_empty() && self.fields.is_empty())
     }
@@ -75,7 +83,7 @@ impl Session {
     }
 
     pub(super) fn merge_reply(&mut self, response_id: i32) -> Bytes {
-        let mut out = Vec::with_capacity(128);
+        let mut out = Vec::with_capacity(self.outbox.reply_bytes());
         wire::put(&mut out, Reply::RESPONSE_ID, i64::from(response_id).into());
         self.put_gauges(&mut out);
         if let Some(preemption) = self.merge_preemptions() {

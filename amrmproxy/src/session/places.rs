@@ -46,6 +46,11 @@ impl Places {
         }
     }
 
+    /// A record leaves the last sites out, so their places must be looked up again.
+    pub(super) fn forget_sites_from(&mut self, first: SiteIndex) {
+        self.owners.retain(|_, owners| owners.iter().all(|site| *site < first));
+    }
+
     pub(super) fn note(&mut self, place: &str) {
         if place != ANY && !self.owners.contains_key(place) {
             self.to_look_up.insert(place.to_owned());

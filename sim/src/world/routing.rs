@@ -93,6 +93,6 @@ impl World<'_> {
             keep_containers: false,
             metering: is_metered.then(|| Metering { queue: home.queue.clone(), master: job.am.clone(), limit }),
         };
-        Some(View { rules, subclusters: subclusters.collect(), superseded: false })
+        Some(View { rules, subclusters: subclusters.map(Into::into).collect(), superseded: false })
     }
 }

@@ -2,19 +2,18 @@
 
 mod told;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
 use plait_proto::wire::{self, Malformed};
-use plait_proto::yarn::{AllocateRequest, Container, NodeId, Resource, Token};
+use plait_proto::yarn::{AllocateRequest, NodeId, Resource, Token};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Ledger;
 use super::master::HOME_WAIT;
-use super::messages::{Allocation, Piece, Registration, previous_response_id};
+use super::messages::{Allocation, Registration, previous_response_id};
 use super::placement::Placement;
 use super::places::Places;
 use super::{HOME, Method, SiteIndex, Time};
@@ -62,9 +61,10 @@ pub(super) struct Link {
     pub gauges: Gauges,
     /// Whether its scheduler looks at anything but memory.
     pub counts_cores: bool,
-    /// The nodes that the AM has been given there.
-    pub nodes: BTreeSet<NodeId>,
-    /// The AM has been told that they are lost.
+    /// The first release's records have the nodes here.
+    #[serde(rename = "nodes", default, skip_serializing)]
+    pub first_release_nodes: Vec<NodeId>,
+    /// The AM has been told that its nodes there are lost.
     pub lost: bool,
     pub clashed: bool,
     #[serde(skip)]
@@ -135,7 +135,7 @@ pub(super) struct Request {
 }
 
 pub(super) enum Outcome<'a> {
-    Registered(Registration),
+    Registered(Registration<'a>),
     AlreadyRegistered(Exception),
     Allocated(Box<Allocation<'a>>),
     Finished(Result<&'a [u8], Exception>),
@@ -183,14 +183,9 @@ impl Link {
         }
     }
 
-    /// A container on a node whose token we never got shows that another registration took that token.
-    pub(super) fn rejoin_for_unknown_nodes(&mut self, granted: &[Piece<Container>]) -> bool {
-        let known = self.nodes.len();
-        self.nodes.extend(granted.iter().map(|container| container.view.node_id.clone()));
-        if self.nodes.len() > known {
-            self.phase = Phase::Rejoining;
-        }
-        self.nodes.len() > known
+    /// Registering again makes the RM send each node's token anew.
+    pub(super) fn rejoin(&mut self) {
+        self.phase = Phase::Rejoining;
     }
 
     pub(super) fn is_closed(&self) -> bool {

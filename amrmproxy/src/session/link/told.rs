@@ -151,8 +151,10 @@ impl Told {
 
     pub(in crate::session) fn granted(&mut self, key: Key, place: Option<&str>) {
         let asks = self.asks.entry(key).or_default();
-        // An earlier attempt's ask, of unknown size.
-        asks.entry(ANY.to_owned()).or_insert(Tracked(Ask::default(), State::Due));
+        if !asks.contains_key(ANY) {
+            // An earlier attempt's ask, of unknown size.
+            asks.insert(ANY.to_owned(), Tracked(Ask::default(), State::Due));
+        }
         for name in [ANY].into_iter().chain(place) {
             let Some(Tracked(ask, state)) = asks.get_mut(name) else { continue };
             // A grant in the reply to a new count may be older than that count.
@@ -377,7 +379,9 @@ fn is_for(context: &Context<'_>, place: &str, entry: &Entry) -> bool {
 }
 
 fn put_ask(out: &mut Vec<u8>, template: &[u8], count: u32) {
-    let mut ask = template.to_vec();
+    const COUNT_BYTES: usize = 6;
+    let mut ask = Vec::with_capacity(template.len() + COUNT_BYTES);
+    ask.extend_from_slice(template);
     wire::put(&mut ask, ResourceRequest::NUM_CONTAINERS, i64::from(count).into());
     wire::put(out, AllocateRequest::ASK, Value::Bytes(&ask));
 }

@@ -71,7 +71,7 @@ impl Router {
             ..Subcluster::new(id(rm))
         });
         let superseded = self.newest_attempt > attempt.attempt_id;
-        View { rules: self.rules.clone(), subclusters: subclusters.collect(), superseded }
+        View { rules: self.rules.clone(), subclusters: subclusters.map(Into::into).collect(), superseded }
     }
 
     fn open(&mut self, index: usize, attempt: ApplicationAttemptId, rms: &mut [Rm]) -> Opened {

@@ -1,13 +1,16 @@
 //! What a running job may use, pushed as it changes, and where there is room, told on request.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::Stream;
 use plait_policy::{Resources, SpanKind, SpanSettings, SubclusterId, full_queue_name};
 use plait_proto::control::node::{Amount, Labels, Owners, Span, Subcluster, SurveyReply, SurveyRequest, View};
 use plait_proto::yarn::ApplicationAttemptId;
 use plait_store::AppRecord;
+use prost::Message;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -34,27 +37,36 @@ impl Federation {
         if open { span.weight(id) } else { 0.0 }
     }
 
-    /// The part of a view that is the same for every job.
-    fn describe(&self, upstream: &Upstream) -> Subcluster {
-        let snapshot = self.snapshot(&upstream.id);
-        Subcluster {
-            id: upstream.id.to_string(),
-            schedulers: upstream.rms.iter().map(|rm| rm.scheduler.clone()).collect(),
-            weight: self.span_weight(&SpanSettings::default(), &upstream.id),
-            available: !upstream.is_down(),
-            largest_container: snapshot.and_then(|it| it.largest_container.as_ref()).map(amount),
-            labels: snapshot.and_then(|it| it.labels.as_ref()).map(|it| Labels { names: it.iter().cloned().collect() }),
-            ..Subcluster::default()
-        }
+    /// The part of each sub-cluster's entry that is the same for every job. A new policy sends it to each running AM.
+    fn descriptions(&self) -> &[Vec<u8>] {
+        let describe = |upstream: &Arc<Upstream>| {
+            let snapshot = self.snapshot(&upstream.id);
+            let labels = snapshot.and_then(|it| it.labels.as_ref());
+            let description = Subcluster {
+                id: upstream.id.to_string(),
+                schedulers: upstream.rms.iter().map(|rm| rm.scheduler.clone()).collect(),
+                largest_container: snapshot.and_then(|it| it.largest_container.as_ref()).map(amount),
+                labels: labels.map(|names| Labels { names: names.iter().cloned().collect() }),
+                ..Subcluster::default()
+            };
+            description.encode_to_vec()
+        };
+        self.descriptions.get_or_init(|| self.upstreams.iter().map(describe).collect())
     }
 
     fn view_for(&self, attempt: ApplicationAttemptId, queue_at_home: &str, record: &AppRecord) -> View {
         let span = self.span_of(record);
-        let subclusters = self.upstreams.iter().map(|upstream| Subcluster {
-            weight: self.weight_for(record, &span, &upstream.id),
-            has_secondary: record.secondaries.get(&upstream.id).is_some_and(|secondary| secondary.token.is_some()),
-            queue: queue_there(record, &span, &upstream.id),
-            ..self.describe(upstream)
+        let subclusters = self.upstreams.iter().zip(self.descriptions()).map(|(upstream, description)| {
+            let id = &upstream.id;
+            let own = Subcluster {
+                weight: self.weight_for(record, &span, id),
+                available: !upstream.is_down(),
+                has_secondary: record.secondaries.get(id).is_some_and(|secondary| secondary.token.is_some()),
+                queue: queue_there(record, &span, id),
+                ..Subcluster::default()
+            };
+            // Protobuf merges messages that follow one another.
+            Bytes::from([&description[..], &own.encode_to_vec()].concat())
         });
         let kind = match span.kind {
             SpanKind::Spill => Span::Spill,
@@ -90,7 +102,8 @@ struct Follower {
     record: AppRecord,
     changes: watch::Receiver<()>,
     read_again_at: Instant,
-    sent: Option<View>,
+    /// A digest, since a Router follows thousands of jobs.
+    sent: Option<u64>,
 }
 
 pub(super) fn follow(
@@ -110,14 +123,21 @@ impl Follower {
         loop {
             self.changes.mark_unchanged();
             let view = self.router.federation().view_for(self.attempt, &self.queue_at_home, &self.record);
-            if self.sent.as_ref() != Some(&view) {
-                return Some(self.sent.insert(view).clone());
+            if let Some(view) = self.if_new(view) {
+                return Some(view);
             }
             match timeout_at(self.read_again_at, self.changes.changed()).await {
                 Ok(changed) => changed.ok()?,
                 Err(_) => self.read_record().await,
             }
         }
+    }
+
+    fn if_new(&mut self, view: View) -> Option<View> {
+        let mut digest = DefaultHasher::new();
+        digest.write(&view.encode_to_vec());
+        let digest = digest.finish();
+        (self.sent.replace(digest) != Some(digest)).then_some(view)
     }
 
     async fn read_record(&mut self) {
@@ -137,8 +157,11 @@ impl Router {
         let mut last = None;
         loop {
             let federation = self.federation();
-            let member = |upstream: &Arc<Upstream>| (federation.describe(upstream), federation.release(&upstream.id));
-            let members: Vec<_> = federation.upstreams.iter().map(member).collect();
+            let state = |it: &Arc<Upstream>| {
+                (it.is_down(), federation.span_weight(&SpanSettings::default(), &it.id), federation.release(&it.id))
+            };
+            let states: Vec<_> = federation.upstreams.iter().map(state).collect();
+            let members = (federation.descriptions().to_vec(), states);
             let now = Some((members, federation.view.policy.clone(), federation.view.guidance.rationing));
             if now != last {
                 last = now;
