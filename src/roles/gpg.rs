@@ -36,12 +36,16 @@ pub(super) struct GeneratorSettings {
     /// How long a sub-cluster must be silent before its jobs with on_lost = "resubmit" start elsewhere [default: 10m]
     #[arg(long, env = "PLAIT_LOST_AFTER", value_name = "TIME", value_parser = settings::duration)]
     lost_after: Option<Duration>,
+    /// How long an ended job's record stays at least. It also stays while its ResourceManager knows the job [default: 10m]
+    #[arg(long, env = "PLAIT_KEEP_RECORDS", value_name = "TIME", value_parser = settings::duration)]
+    keep_records: Option<Duration>,
 }
 
 impl GeneratorSettings {
     pub(super) fn config(&self, keyring: Keyring) -> Config {
         let defaults = Config::default();
-        Config { lost_after: self.lost_after.unwrap_or(defaults.lost_after), keyring, ..defaults }
+        let record_grace = self.keep_records.unwrap_or(defaults.record_grace);
+        Config { lost_after: self.lost_after.unwrap_or(defaults.lost_after), record_grace, keyring, ..defaults }
     }
 }
 

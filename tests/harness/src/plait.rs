@@ -5,7 +5,7 @@ use std::{net::Ipv4Addr, path::PathBuf, process::Command};
 use crate::{Certificates, Curl, Daemon, Kdc, Lab, Node, Run, Sandbox, Settings, Subcluster, eventually, http};
 
 const SECRETS: [(&str, &str); 2] =
-    [("PLAIT_OPERATOR_SECRET", Plait::OPERATOR_SECRET), ("PLAIT_NODE_SECRET", "the-node-secret-of-tests")];
+    [("PLAIT_OPERATOR_SECRET", Plait::OPERATOR_SECRET), ("PLAIT_NODE_SECRET", Plait::NODE_SECRET)];
 
 /// Starts Plait's roles and commands in a sandbox. They share one pair of secrets.
 #[derive(Clone)]
@@ -19,6 +19,7 @@ pub struct Plait {
 
 impl Plait {
     pub const OPERATOR_SECRET: &str = "the-operator-secret-of-tests";
+    pub const NODE_SECRET: &str = "the-node-secret-of-tests";
 
     /// In a test, `binary` is `env!("CARGO_BIN_EXE_plait")`.
     pub fn new(binary: impl Into<PathBuf>, sandbox: &Sandbox) -> Self {

@@ -38,7 +38,7 @@ impl Settings {
     }
 
     /// Writes each setting to the file where Hadoop expects it, and gives the folder.
-    pub(super) fn write(&self, sandbox: &Sandbox, folder: &str, log_level: &str) -> PathBuf {
+    pub fn write(&self, sandbox: &Sandbox, folder: &str, log_level: &str) -> PathBuf {
         for file in [
             "core-site.xml",
             "hdfs-site.xml",
