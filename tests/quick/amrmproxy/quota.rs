@@ -28,14 +28,15 @@ async fn jobs_on_two_proxies_fill_a_limit_and_share_it() {
     let other_proxy = site.federation.start_proxy(site.federation.proxy_config()).await;
     let mut first = site.job_in("etl").await;
     let mut second = site.attempt(site.submit(|context| context.queue = "etl".into()).await, 1, &other_proxy).await;
-    first.send(asking([ask("*", 30)])).await;
-    second.send(asking([ask("*", 30)])).await;
+    first.send(asking([ask("*", 300)])).await;
+    second.send(asking([ask("*", 300)])).await;
 
-    // The first may have had the whole limit before the second was heard of. It gives up what ends.
+    // Either may have had the whole limit before the other was heard of. It gives up what ends.
     let mut even_out = async || {
-        let release = first.running.keys().skip(4).copied().collect();
-        first.send(AllocateRequest { release, ..AllocateRequest::default() }).await;
-        second.send(AllocateRequest::default()).await;
+        for master in [&mut first, &mut second] {
+            let release = master.running.keys().skip(4).copied().collect();
+            master.send(AllocateRequest { release, ..AllocateRequest::default() }).await;
+        }
         assert!(site.containers() <= 11, "{}", site.containers());
         (first.running.len() == 4 && second.running.len() == 4).then_some(())
     };
