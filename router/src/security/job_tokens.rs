@@ -2,10 +2,12 @@
 //!
 //! No timer is needed. A token's record lists its jobs, and its expiry is worked out from theirs at each use.
 
+use plait_ipc::Identity;
 use plait_ipc::token::{Credentials, DELEGATION_KIND};
 use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, Token};
 use plait_store::{AppRecord, TokenRecord};
 
+use crate::homes::Search;
 use crate::{Result, Router};
 
 /// Each sign-in reads their records. A token that more jobs carry at once lasts for its whole lifetime instead.
@@ -30,9 +32,9 @@ impl Router {
             _ => return Ok(()),
         };
         let known = self.store.apps_by_id(&record.jobs).await?;
-        let is_running = |id: &ApplicationId| known.iter().any(|job| job.id == *id && job.ended.is_none());
+        let has_ended = |id: &ApplicationId| known.iter().any(|job| job.id == *id && job.ended.is_some());
         let tie = |mut stored: TokenRecord| {
-            stored.jobs.retain(|id| *id != job && (is_running(id) || !record.jobs.contains(id)));
+            stored.jobs.retain(|id| *id != job && !has_ended(id));
             stored.outlives_jobs |= !cancel_at_end;
             if stored.jobs.len() < MAX_JOBS {
                 stored.jobs.push(job);
@@ -51,11 +53,23 @@ impl Router {
             return Ok(Some(token.expires_ms));
         }
         let jobs = self.store.apps_by_id(&token.jobs).await?;
+        if jobs.iter().all(|job| job.ended.is_some()) {
+            // The store may have lost the record of one that runs. A search puts it back.
+            let mut unrecorded = token.jobs.clone();
+            unrecorded.retain(|id| jobs.iter().all(|job| job.id != *id));
+            for id in unrecorded {
+                match Box::pin(self.search(&self.user(&Identity::Own), id)).await {
+                    Search::Found(..) => return Ok(Some(i64::MAX)),
+                    Search::Unsure(error) => return Err(error),
+                    Search::Nowhere { .. } => {}
+                }
+            }
+        }
         Ok(expiry(token, &jobs, self.federation().terms.token_renewal_ms()))
     }
 }
 
-/// A job that has no record ended long ago.
+/// `jobs` leaves out those that ended so long ago that no RM knows them.
 fn expiry(token: &TokenRecord, jobs: &[AppRecord], renewal_ms: i64) -> Option<i64> {
     let ends: Option<Vec<_>> = jobs.iter().map(|job| job.ended).collect();
     let Some(ends) = ends else { return Some(i64::MAX) };
