@@ -168,6 +168,32 @@ async fn a_masters_mistake_comes_back_with_its_class_and_an_update_reaches_the_r
 }
 
 #[tokio::test]
+async fn a_limit_holds_a_scheduling_request_back_until_containers_end() {
+    let placing =
+        Cluster::new("sc1", Scheduler::Capacity).set("yarn.resourcemanager.placement-constraints.handler", "scheduler");
+    let estate = Estate::over(Lab::builder("placing").cluster(placing).proxied().start().await).await;
+    estate.up.apply_policy(&format!("[queue.default]\nlimit = {{ memory = {} }}", 3 * SLOT_MB)).await;
+    let mut master = estate.job(|_| {}).await;
+    let resources = Resource { memory: SLOT_MB, virtual_cores: 1, ..Default::default() };
+    let request = SchedulingRequest {
+        allocation_request_id: 1,
+        execution_type: Some(ExecutionTypeRequest::default()),
+        resource_sizing: ResourceSizing { num_allocations: 4, resources },
+        ..Default::default()
+    };
+
+    master.send(AllocateRequest { scheduling_requests: vec![request], ..Default::default() }).await;
+    master.until_running(2).await;
+    estate.settle(&mut master).await;
+    assert_eq!(master.running.len(), 2, "the cluster has room for a third");
+
+    master.release(master.running.keys().copied().collect()).await;
+    master.until("the other two", |master| master.completed.len() == 2 && master.running.len() == 2).await;
+    estate.settle(&mut master).await;
+    estate.end(master).await;
+}
+
+#[tokio::test]
 async fn a_second_attempt_inherits_containers_only_if_the_job_keeps_them() {
     let estate = shared().await;
     for keeps in [true, false] {
