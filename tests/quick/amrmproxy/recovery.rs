@@ -98,8 +98,10 @@ async fn a_master_does_not_notice_either_rm_restarting_with_asks_and_releases_ou
 #[tokio::test]
 async fn the_containers_of_a_secondary_that_is_gone_for_good_are_reported_lost() {
     let site = Site::of(&[("a", 2), ("b", 20), ("c", 10)]).await;
+    site.span("span_weights = { a = 1, b = 1 }").await;
     let mut master = site.job().await;
     master.get(5).await;
+    site.span("").await;
 
     site.rm("b").restart(Recovery::Forget).await.unwrap();
 
