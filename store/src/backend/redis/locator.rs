@@ -88,8 +88,11 @@ struct Sentinel {
     connection: Option<MultiplexedConnection>,
     /// A poll ends with the majority, and the call to the slowest runs on. Dropping it would leave a dead connection
     /// unnoticed, and a new one for ever half made.
-    call: Option<JoinHandle<RedisResult<(MultiplexedConnection, Option<Address>)>>>,
+    call: Option<JoinHandle<RedisResult<Answer>>>,
 }
+
+/// The connection, to be used again, and the primary that the Sentinel names.
+type Answer = (MultiplexedConnection, Option<Address>);
 
 impl Sentinel {
     async fn primary(&mut self, master: &str) -> RedisResult<Address> {
