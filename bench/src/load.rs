@@ -53,7 +53,7 @@ impl Load {
     pub(crate) async fn closed_loop(&self, duration: Duration) -> anyhow::Result<usize> {
         let end = Instant::now() + duration;
         let mut loops = JoinSet::new();
-        for lane in self.lanes.iter().cloned() {
+        for lane in self.lanes.clone() {
             loops.spawn(async move {
                 let mut calls = 0;
                 while calls == 0 || Instant::now() < end {
@@ -79,7 +79,7 @@ impl Load {
             })
         });
         let mut calls = JoinSet::new();
-        for lane in self.lanes.iter().cycle().cloned() {
+        for lane in self.lanes.clone().into_iter().cycle() {
             let Some(due) = ticks.recv().await else { break };
             calls.spawn(async move { lane.call().await.map(|()| due.elapsed()) });
         }

@@ -47,7 +47,7 @@ pub(crate) async fn of(stage: &mut Stage, side: Side, workload: &Workload) -> an
         }
     };
     let line = |home, identity| match (workload.port, work) {
-        (Port::Rest, _) => anyhow::Ok(Line::Rest(Web::new(&stage.address(side, Port::Rest, home)?))),
+        (Port::Rest, _) => anyhow::Ok(Line::Rest(Web::new(&stage.address(side, Port::Rest, home)?).into())),
         (_, Work::ReportOnNewConnection) => Ok(Line::Fresh(stage.client(side, home, identity)?)),
         _ => Ok(Line::Rpc(stage.client(side, home, identity)?)),
     };

@@ -19,7 +19,7 @@ pub(super) enum Line {
     Rpc(Client),
     /// Each call goes on a new connection like this client's.
     Fresh(Client),
-    Rest(Web),
+    Rest(Box<Web>),
 }
 
 #[derive(Clone, Copy)]

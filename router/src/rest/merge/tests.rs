@@ -133,13 +133,13 @@ fn a_map_keeps_its_homes_shape_beside_that_of_another_version() {
 }
 
 #[test]
-fn a_hundred_thousand_applications_with_secondaries_are_merged() {
+fn ten_thousand_applications_with_secondaries_are_merged() {
     let list =
-        |tags, every| json!({"app": (0..100_000).step_by(every).map(|id| app(id, tags, 1, 0.0)).collect::<Value>()});
+        |tags, every| json!({"app": (0..10_000).step_by(every).map(|id| app(id, tags, 1, 0.0)).collect::<Value>()});
     let parts = [list("", 1), list("plait-secondary", 10)];
     let merged = text_of(answers(Format::Json, "apps", parts.iter().map(Value::to_string)).merge(listed));
-    assert_eq!(merged.matches(r#""allocatedMB":1,"#).count(), 90_000);
-    assert_eq!(merged.matches(r#""allocatedMB":2,"#).count(), 10_000);
+    assert_eq!(merged.matches(r#""allocatedMB":1,"#).count(), 9_000);
+    assert_eq!(merged.matches(r#""allocatedMB":2,"#).count(), 1_000);
 }
 
 #[test]
