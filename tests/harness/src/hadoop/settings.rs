@@ -21,11 +21,6 @@ impl Settings {
         self.put(key, value, false)
     }
 
-    /// Sets a value that a job's own settings cannot override.
-    pub fn set_final(self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.put(key, value, true)
-    }
-
     pub fn with(mut self, other: &Self) -> Self {
         self.0.extend(other.0.clone());
         self
