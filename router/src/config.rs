@@ -51,11 +51,6 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn standard(ip: IpAddr) -> Self {
-        let port = |port| SocketAddr::new(ip, port);
-        Self { client: port(8050), admin: port(8052), web: port(8089), control: port(8051) }
-    }
-
     /// Ports that the system picks.
     pub fn ephemeral(ip: IpAddr) -> Self {
         let any = SocketAddr::new(ip, 0);

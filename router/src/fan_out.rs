@@ -79,7 +79,7 @@ impl Router {
     }
 
     /// Reads from every sub-cluster. It gives at least one answer, and waits for one while all are silent.
-    pub async fn gather<T, F>(&self, read: impl Fn(Arc<Upstream>) -> F) -> Result<Gathered<T>>
+    pub(crate) async fn gather<T, F>(&self, read: impl Fn(Arc<Upstream>) -> F) -> Result<Gathered<T>>
     where
         F: Future<Output = Result<T, CallError>>,
     {

@@ -50,7 +50,7 @@ impl Federation {
     }
 
     /// The weight of a sub-cluster in a mean: its memory, or the largest if its agent has not told.
-    pub fn size(&self, id: &SubclusterId) -> f64 {
+    pub(crate) fn size(&self, id: &SubclusterId) -> f64 {
         let memory = |id| self.snapshot(id).map(|snapshot| snapshot.capacity.memory_mb);
         memory(id).or_else(|| self.view.members.keys().filter_map(memory).max()).unwrap_or(1) as f64
     }

@@ -30,7 +30,7 @@ impl Router {
     }
 
     /// The owners of each node id (`host:port`), host or rack in turn. A rack may have several, and a name none.
-    pub async fn owners(&self, names: &[&str]) -> Vec<SubclusterId> {
+    pub(crate) async fn owners(&self, names: &[&str]) -> Vec<SubclusterId> {
         if names.is_empty() {
             return Vec::new();
         }

@@ -20,7 +20,7 @@ impl Router {
 
     /// Has `send` submit a reservation to the sub-clusters that the policy picks for its queue, until one takes it.
     /// `send` gets the queue's name in that sub-cluster if it differs.
-    pub async fn submit_reservation<T, F>(
+    pub(crate) async fn submit_reservation<T, F>(
         &self,
         user: &User,
         id: ReservationId,
@@ -66,7 +66,7 @@ impl Router {
     }
 
     /// Makes a call at a reservation's holder. Without a record of that, all are asked, and the holder answers.
-    pub async fn at_reservation<T, F>(&self, id: ReservationId, call: impl Fn(Arc<Upstream>) -> F) -> Result<T>
+    pub(crate) async fn at_reservation<T, F>(&self, id: ReservationId, call: impl Fn(Arc<Upstream>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, CallError>>,
     {
@@ -77,7 +77,7 @@ impl Router {
     }
 
     /// Follows the deletion of a reservation at its holder.
-    pub async fn forget_reservation(&self, id: ReservationId) {
+    pub(crate) async fn forget_reservation(&self, id: ReservationId) {
         if let Err(error) = self.store.remove_reservation(id).await {
             tracing::warn!(reservation = %id, %error, "cannot remove a deleted reservation's record");
         }

@@ -85,7 +85,7 @@ impl Router {
     }
 
     /// Lets a caller's request in, once the caller's rate allows it.
-    pub async fn admit(&self, identity: &Identity, cost: Cost, request_bytes: usize) -> Result<User> {
+    pub(crate) async fn admit(&self, identity: &Identity, cost: Cost, request_bytes: usize) -> Result<User> {
         if request_bytes > self.limits.request_bytes {
             return Err(Error::TooLarge { bytes: request_bytes, limit: self.limits.request_bytes });
         }

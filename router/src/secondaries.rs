@@ -19,7 +19,7 @@ const SECONDARY_DEADLINE: Duration = Duration::from_secs(3);
 
 impl Router {
     /// Calls each secondary once, with a short deadline.
-    pub async fn ask_secondaries<T, F>(
+    pub(crate) async fn ask_secondaries<T, F>(
         &self,
         footprint: &Footprint,
         call: impl Fn(Arc<Upstream>) -> F,
@@ -34,14 +34,14 @@ impl Router {
     }
 
     /// Follows a kill that the home has taken.
-    pub async fn kill_secondaries(&self, user: &User, application_id: ApplicationId, footprint: &Footprint) {
+    pub(crate) async fn kill_secondaries(&self, user: &User, application_id: ApplicationId, footprint: &Footprint) {
         let diagnostics = Some(format!("It was killed at its home, {}.", footprint.home));
         let kill = KillApplicationRequest { application_id, diagnostics };
         self.spread(user, application_id, footprint, |_| kill.clone()).await;
     }
 
     /// Follows a change of priority that the home has taken.
-    pub async fn prioritize_secondaries(
+    pub(crate) async fn prioritize_secondaries(
         &self,
         user: &User,
         application_id: ApplicationId,
@@ -53,7 +53,7 @@ impl Router {
     }
 
     /// Follows a move that the home has taken, and records the queue for the secondaries still to come.
-    pub async fn move_secondaries(
+    pub(crate) async fn move_secondaries(
         &self,
         user: &User,
         application_id: ApplicationId,
@@ -77,7 +77,7 @@ impl Router {
     }
 
     /// The name in one sub-cluster of the queue that a user means, if it has another there.
-    pub fn queue_in(&self, user: &User, queue: &str, subcluster: &SubclusterId) -> Option<String> {
+    pub(crate) fn queue_in(&self, user: &User, queue: &str, subcluster: &SubclusterId) -> Option<String> {
         let job = Job { user: user.name().to_owned(), queue: queue.to_owned(), ..Job::default() };
         let federation = self.federation();
         federation.queue_in(&federation.policy.settings(&job).span, queue, subcluster)

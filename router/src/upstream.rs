@@ -85,7 +85,7 @@ impl Upstream {
     }
 
     /// Runs a call within the bound on calls in flight, so that a slow sub-cluster ties up only its own share.
-    pub async fn guard<T>(&self, call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    pub(crate) async fn guard<T>(&self, call: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
         self.turn().await?.end(call.await)
     }
 
@@ -105,7 +105,7 @@ impl Upstream {
         self.most_turns - self.turns.available_permits()
     }
 
-    pub fn failure(&self, error: CallError) -> Failure {
+    pub(crate) fn failure(&self, error: CallError) -> Failure {
         Failure { subcluster: self.id.clone(), error }
     }
 

@@ -61,7 +61,7 @@ impl User {
     }
 
     /// The same user, with what the client wants the ResourceManager's audit log to say of its call.
-    pub fn with_caller_context(self, caller_context: Option<Bytes>) -> Self {
+    pub(crate) fn with_caller_context(self, caller_context: Option<Bytes>) -> Self {
         Self { caller_context, ..self }
     }
 

@@ -61,7 +61,7 @@ impl Router {
     /// `ApplicationNotFoundException` if the RM does not know the application.
     ///
     /// If no RM knows it, the call goes to one of them, which so says that in its own words. There is then no footprint.
-    pub async fn at_home<T, F>(
+    pub(crate) async fn at_home<T, F>(
         &self,
         user: &User,
         application: ApplicationId,
