@@ -4,7 +4,6 @@
 //! Requests and replies are bytes, so a caller can pass them on unread. Framing and sign-in do no I/O; `transport`
 //! is the one place that touches a socket. This crate knows nothing of federation, and uses only `plait-proto`.
 
-mod batching;
 mod budget;
 mod client;
 mod error;
@@ -24,7 +23,6 @@ pub mod token;
 mod transport;
 mod web;
 
-pub use batching::gather_work;
 pub use budget::{Budget, Charge};
 pub use client::{Client, Endpoints};
 pub use error::{CallError, Exception, class};

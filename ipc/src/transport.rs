@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    Budget, Charge, batching,
+    Budget, Charge,
     frame::{self, Fatal, Side},
     sasl::Layer,
 };
@@ -176,9 +176,6 @@ impl Transport {
             self.received.reserve(if self.side == Side::Client { missing } else { missing.min(SMALL_READ) });
             ready!(pin!(self.stream.read_buf(&mut self.received)).poll(context))?
         };
-        if self.side == Side::Client && frame::missing_bytes(&self.received) > SMALL_READ {
-            batching::expect_more();
-        }
         Poll::Ready(if read == 0 { Err(Broken::Closed) } else { Ok(()) })
     }
 

@@ -53,8 +53,7 @@ impl Process {
 
         let mut runtime =
             if self.threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        let runtime =
-            runtime.worker_threads(self.threads.get()).on_thread_park(plait_ipc::gather_work).enable_all().build()?;
+        let runtime = runtime.worker_threads(self.threads.get()).enable_all().build()?;
         if let Some(address) = self.metrics {
             let listener = runtime.block_on(TcpListener::bind(address));
             let listener = listener.with_context(|| format!("cannot listen on {address}, the metrics port"))?;

@@ -22,9 +22,7 @@ use tokio::{
 };
 
 use crate::{
-    CallError,
-    batching::Counted,
-    frame,
+    CallError, frame,
     transport::{Broken, Transport},
 };
 
@@ -124,7 +122,6 @@ impl Connection {
             (OpenCall { connection: self, id: Some(id) }, queue.replies)
         };
         self.driver.wake();
-        let _counted = Counted::new();
         if let Ok(outcome) = reply.await {
             call.id = None;
             return outcome;

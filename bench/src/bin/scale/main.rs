@@ -52,15 +52,9 @@ enum Part {
     Proxies(proxies::Args),
 }
 
-fn main() -> anyhow::Result<()> {
-    let (options, mut runtime) = (Options::parse(), tokio::runtime::Builder::new_current_thread());
-    if matches!(options.part, Some(Part::Proxies(_))) {
-        runtime.on_thread_park(plait_ipc::gather_work);
-    }
-    runtime.enable_all().build()?.block_on(run(options))
-}
-
-async fn run(options: Options) -> anyhow::Result<()> {
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
     match options.part {
         Some(Part::Rms { addresses }) => rm::serve(&addresses).await,
         Some(Part::Proxies(args)) => proxies::serve(args).await,
