@@ -138,7 +138,7 @@ fn take_array<const N: usize>(rest: &mut &[u8]) -> Result<[u8; N], Malformed> {
 }
 
 /// Takes a varint length, and that many bytes, off the front.
-#[inline]
+#[inline(always)]
 pub fn take_delimited<'a>(rest: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
     let length = usize::try_from(take_varint(rest)?).map_err(|_| Malformed)?;
     rest.split_off(..length).ok_or(Malformed)

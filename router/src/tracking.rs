@@ -14,7 +14,8 @@ impl Router {
 /// What follows the host, in a text that starts with an absolute URL.
 pub(crate) fn after_host(url: &str) -> Option<&str> {
     let host_onwards = url.strip_prefix("http://").or_else(|| url.strip_prefix("https://"))?;
-    let host_end = host_onwards.find(['/', '"', '<', '?']).unwrap_or(host_onwards.len());
+    let host_end =
+        host_onwards.bytes().position(|byte| matches!(byte, b'/' | b'"' | b'<' | b'?')).unwrap_or(host_onwards.len());
     Some(&host_onwards[host_end..])
 }
 

@@ -52,7 +52,7 @@ impl Places {
     }
 
     pub(super) fn note(&mut self, place: &str) {
-        if place != ANY && !self.owners.contains_key(place) {
+        if place != ANY && !self.owners.contains_key(place) && !self.to_look_up.contains(place) {
             self.to_look_up.insert(place.to_owned());
         }
     }

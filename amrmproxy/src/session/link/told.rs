@@ -324,16 +324,19 @@ impl Told {
         let (asks, start) = (self.asks.entry(key).or_default(), out.len());
         for (place, entry) in group.entries.iter().filter(|(place, entry)| is_for(context, place, entry)) {
             let count = if place == ANY { total } else { entry.count };
-            let is_known = |Tracked(ask, state): &Tracked<Ask>| {
-                (ask.count, ask.revision, *state) == (count, entry.revision, State::Known)
-            };
-            if !asks.get(place).is_some_and(is_known) {
-                put_ask(out, &entry.template, count);
-                let opportunistic = group.opportunistic.then(|| entry.template.clone());
-                asks.insert(
-                    place.clone(),
-                    Tracked(Ask { count, revision: entry.revision, opportunistic }, State::InFlight),
-                );
+            let told = asks.get_mut(place);
+            if told
+                .as_ref()
+                .is_some_and(|it| (it.0.count, it.0.revision, it.1) == (count, entry.revision, State::Known))
+            {
+                continue;
+            }
+            put_ask(out, &entry.template, count);
+            let opportunistic = group.opportunistic.then(|| entry.template.clone());
+            let sent = Tracked(Ask { count, revision: entry.revision, opportunistic }, State::InFlight);
+            match told {
+                Some(told) => *told = sent,
+                None => drop(asks.insert(place.clone(), sent)),
             }
         }
         self.suspects.extend((out.len() > start).then_some(Some(key)));
