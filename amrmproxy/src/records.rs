@@ -7,6 +7,9 @@
 //! Nothing is synced to disk. A crash of the proxy leaves the page cache whole, and a crash of the machine takes the
 //! AMs too.
 
+#[cfg(test)]
+mod format_1;
+
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
@@ -15,6 +18,8 @@ use std::path::{Path, PathBuf};
 use bytes::{Buf, BufMut};
 use plait_proto::yarn::ApplicationAttemptId;
 use tokio::task::spawn_blocking;
+
+use crate::session::BadRecord;
 
 const SESSION: &str = "session";
 const PARTIAL: &str = "partial";
@@ -149,10 +154,10 @@ fn size_needed(state: &[u8], nodes: &[u8]) -> usize {
     state.len().max(HEADER + nodes.len()).max(SMALLEST_AREA)
 }
 
-/// The state, followed by the nodes. The first release's files hold a bare record.
+/// The state, followed by the nodes.
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file = fs::read(path)?;
-    let Some(mut rest) = file.strip_prefix(MAGIC) else { return Ok(file) };
+    let mut rest = file.strip_prefix(MAGIC).ok_or_else(|| io::Error::other(BadRecord::Foreign))?;
     let mut join = || {
         let [state_at, state, nodes] = [(); 3].map(|()| usize::try_from(rest.try_get_u64_le().ok()?).ok());
         Some([file.get(state_at?..)?.get(..state?)?, rest.get(..nodes?)?].concat())

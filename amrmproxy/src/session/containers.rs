@@ -94,15 +94,7 @@ impl Containers {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum StoredHeld {
-    /// Neighbours that are alike: the first's id, their description, and the step from each number to the next.
-    Batches(Vec<(ContainerId, Arc<Held>, Vec<i64>)>),
-    /// As the first release wrote them.
-    OneByOne(BTreeMap<ContainerId, Arc<Held>>),
-}
-
+/// Stores neighbours that are alike as the first's id, their description, and the step from each number to the next.
 fn store_held<S: Serializer>(held: &BTreeMap<ContainerId, Arc<Held>>, serializer: S) -> Result<S::Ok, S::Error> {
     let (mut batches, mut last) = (Vec::<(ContainerId, &Arc<Held>, Vec<i64>)>::new(), 0);
     for (id, held) in held {
@@ -124,10 +116,7 @@ fn restore_held<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<C
             (id, held.clone())
         })
     };
-    Ok(match StoredHeld::deserialize(deserializer)? {
-        StoredHeld::Batches(batches) => batches.into_iter().flat_map(unpack).collect(),
-        StoredHeld::OneByOne(held) => held,
-    })
+    Ok(Vec::deserialize(deserializer)?.into_iter().flat_map(unpack).collect())
 }
 
 /// An RM numbers an attempt's containers one after another, so a few runs hold any number of them.

@@ -85,10 +85,8 @@ pub struct Session {
     attempt: ApplicationAttemptId,
     master: Master,
     ledger: Ledger,
-    #[serde(default)]
     withheld: Withheld,
     containers: Containers,
-    #[serde(default)]
     nodes: Nodes,
     outbox: Outbox,
     /// Absent until a Router has answered. The job then runs at home.

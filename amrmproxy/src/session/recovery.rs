@@ -13,9 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::federation::Site;
 use super::{Action, Session, Settings, Subcluster, Time};
 
-const MAGIC: &[u8; 8] = b"plait-s2";
-/// The first release's records have no length, since their nodes are inside the state.
-const FIRST_MAGIC: &[u8; 8] = b"plait-s1";
+const MAGIC: &[u8; 8] = b"plait-s1";
 /// The magic, and the state's checksum and length.
 const HEADER: usize = MAGIC.len() + 2 * size_of::<u64>();
 const USUAL_STATE_BYTES: usize = 4096;
@@ -52,11 +50,6 @@ impl Session {
         let stored: Self = rmp_serde::from_slice(state).map_err(|_| BadRecord::Foreign)?;
         let mut session = Self { settings, now, ..stored };
         session.nodes.refill(nodes).map_err(|_| BadRecord::Damaged)?;
-        for (index, site) in session.sites.iter_mut().enumerate() {
-            for node in site.link.iter_mut().flat_map(|link| std::mem::take(&mut link.first_release_nodes)) {
-                session.nodes.insert(index, &node);
-            }
-        }
         session.places.forget_sites_from(session.sites.len());
         session.master.resume();
         session.lifetime.resume(now);
@@ -69,10 +62,9 @@ impl Session {
 
 /// The state, checked, and the nodes.
 fn split(record: &[u8]) -> Result<(&[u8], &[u8]), BadRecord> {
-    let known = |(magic, _): &(&[u8; 8], &[u8])| [MAGIC, FIRST_MAGIC].contains(magic);
-    let (magic, mut rest) = record.split_first_chunk().filter(known).ok_or(BadRecord::Foreign)?;
+    let mut rest = record.strip_prefix(MAGIC).ok_or(BadRecord::Foreign)?;
     let checksum = rest.try_get_u64_le().ok();
-    let length = if magic == MAGIC { rest.try_get_u64_le().ok().map(|it| it as usize) } else { Some(rest.len()) };
+    let length = rest.try_get_u64_le().ok().map(|it| it as usize);
     let parts = length.and_then(|length| rest.split_at_checked(length));
     parts.filter(|(state, _)| Some(xxh3_64(state)) == checksum).ok_or(BadRecord::Damaged)
 }

@@ -2,7 +2,6 @@
 
 mod bench;
 mod cases;
-mod format_1;
 mod model;
 mod quota;
 mod simulation;

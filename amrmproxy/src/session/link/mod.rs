@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
 use plait_proto::wire::{self, Malformed};
-use plait_proto::yarn::{AllocateRequest, NodeId, Resource, Token};
+use plait_proto::yarn::{AllocateRequest, Resource, Token};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -61,9 +61,6 @@ pub(super) struct Link {
     pub gauges: Gauges,
     /// Whether its scheduler looks at anything but memory.
     pub counts_cores: bool,
-    /// The first release's records have the nodes here.
-    #[serde(rename = "nodes", default, skip_serializing)]
-    pub first_release_nodes: Vec<NodeId>,
     /// The AM has been told that its nodes there are lost.
     pub lost: bool,
     pub clashed: bool,

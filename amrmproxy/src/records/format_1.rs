@@ -1,20 +1,23 @@
-//! A file that the first release wrote. Every later version must take its job up.
+//! A file of format 1. Every later version must take its job up.
 
+use std::path::Path;
 use std::time::Duration;
 
-use plait_amrmproxy::session::{Action, Input, Method, Session, Settings, Time};
 use plait_proto::yarn::{AllocateRequest, ContainerId};
 use prost::Message;
 
-/// Of a job with three containers at its home, `sc1`, and a secondary in `sc2`.
-const RECORD: &[u8] = include_bytes!("../../../tests/fixtures/proxy-format-1.session");
+use crate::session::{Action, Input, Method, Session, Settings, Time};
+
+/// Of a job at home in `sc02`, with secondaries in `sc03` and `sc04`.
+const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/proxy-format-1.session");
 
 #[test]
-fn a_session_of_format_1_keeps_its_secondary_and_knows_who_granted_its_containers() {
-    let mut session = Session::restore(RECORD, Settings::default(), Time::ZERO).unwrap();
-    let container: ContainerId = "container_e1000_1798892640928_0001_01_000003".parse().unwrap();
-    assert_eq!((session.attempt(), session.home().as_str()), (container.app_attempt_id, "sc1"));
-    let (token, schedulers) = session.route(&"sc2".parse().unwrap()).unwrap();
+fn a_session_of_format_1_keeps_its_secondaries_and_knows_who_granted_its_containers() {
+    let record = super::read(Path::new(FILE)).unwrap();
+    let mut session = Session::restore(&record, Settings::default(), Time::ZERO).unwrap();
+    let container: ContainerId = "container_e03_1798896900702_0003_01_000050".parse().unwrap();
+    assert_eq!((session.attempt(), session.home().as_str()), (container.app_attempt_id, "sc02"));
+    let (token, schedulers) = session.route(&"sc04".parse().unwrap()).unwrap();
     assert_eq!((token.password.len(), schedulers.len()), (20, 1));
 
     let body = AllocateRequest { response_id: 500, release: vec![container], ..Default::default() }.encode_to_vec();
@@ -23,7 +26,7 @@ fn a_session_of_format_1_keeps_its_secondary_and_knows_who_granted_its_container
     for second in 1..5 {
         while let Some(action) = session.poll() {
             let Action::Call { subcluster, method: Method::Allocate, body } = action else { continue };
-            if AllocateRequest::decode(body).unwrap().release == [container] {
+            if AllocateRequest::decode(body).unwrap().release.contains(&container) {
                 released_at.push(subcluster.to_string());
             } else {
                 session.handle(
@@ -35,5 +38,5 @@ fn a_session_of_format_1_keeps_its_secondary_and_knows_who_granted_its_container
         }
         session.handle(Input::Tick, Duration::from_secs(second));
     }
-    assert_eq!(released_at, ["sc1"]);
+    assert_eq!(released_at, ["sc03"]);
 }
