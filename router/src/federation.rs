@@ -10,6 +10,8 @@ use plait_store::{View, Watch};
 use crate::security::{Security, Terms};
 use crate::{Error, Result, Upstream};
 
+pub(crate) const LACKS_POLICY: &str = "this Router cannot read the policy; upgrade it, or roll the policy back";
+
 /// The federation at one moment.
 #[derive(Default)]
 pub struct Federation {

@@ -15,6 +15,7 @@ use plait_proto::{HOME_TAG_PREFIX, SECONDARY_TAG, wire};
 use plait_store::{AppRecord, Claim, Evidence, SEND_WITHIN, Searched, StoreError};
 use tokio::time::Instant;
 
+use crate::federation::LACKS_POLICY;
 use crate::homes::Search;
 use crate::restart::Original;
 use crate::{Error, Failure, Footprint, Result, Router, Upstream, User};
@@ -180,7 +181,7 @@ impl<'a> Errand<'a> {
     /// The record that the application gets if it has no home yet.
     fn propose(&mut self) -> Result<AppRecord, Refusal> {
         if self.router.federation().lacks_policy {
-            let reasons = "this Router cannot read the policy; upgrade it, or roll the policy back".to_owned();
+            let reasons = LACKS_POLICY.to_owned();
             return Err(Refusal::Unavailable { queue: self.queue.clone(), reasons });
         }
         let mut placement = self.router.place(&self.job, self.machine.avoided());

@@ -25,6 +25,7 @@ use plait_store::{AppRecord, StoreError};
 use tokio::sync::watch;
 use tonic::{Code, Request, Response, Status};
 
+use crate::federation::LACKS_POLICY;
 use crate::homes::Search;
 use crate::{Error, Failure, Router};
 
@@ -97,11 +98,19 @@ pub(super) fn service(router: Arc<Router>) -> (NodeServer<Nodes>, impl Future<Ou
     })
 }
 
+impl Nodes {
+    /// The proxy then asks another Router, and its jobs keep the rules that they have.
+    fn require_policy(&self) -> Result<(), Status> {
+        if self.router.federation().lacks_policy { Err(Status::unavailable(LACKS_POLICY)) } else { Ok(()) }
+    }
+}
+
 #[tonic::async_trait]
 impl Node for Nodes {
     type WatchStream = BoxStream<'static, Result<View, Status>>;
 
     async fn watch(&self, request: Request<Attempt>) -> Result<Response<Self::WatchStream>, Status> {
+        self.require_policy()?;
         let Attempt { id, home, queue } = request.into_inner();
         let attempt = id.ok_or(NodeError::Invalid("attempt"))?;
         let record = self.router.record_at_home(attempt.application_id, &home).await?;
@@ -115,6 +124,7 @@ impl Node for Nodes {
     }
 
     async fn open(&self, request: Request<OpenRequest>) -> Result<Response<OpenReply>, Status> {
+        self.require_policy()?;
         Ok(Response::new(self.router.open_secondary(request.into_inner()).await?))
     }
 
