@@ -94,9 +94,9 @@ enum Command {
     Doctor(operator::doctor::Args),
     /// Turn the files of Hadoop's own federation into a policy and settings
     Import(import::Args),
-    /// Save the members, their cordons and the policy's versions in a file
+    /// Save the members, the policy's versions and the applications' records in a file
     Backup(operator::backup::BackupArgs),
-    /// Put a backup's members, cordons and policy back
+    /// Put a backup's members, policy and records back
     Restore(operator::backup::RestoreArgs),
     /// Print the script that completes plait's commands in a shell
     #[command(after_help = "Examples:\n  source <(plait completions bash)\n  plait completions zsh > ~/.zfunc/_plait")]

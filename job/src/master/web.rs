@@ -1,6 +1,7 @@
 //! The master's web port: a page for people, and the status for the job's client.
 //!
 //! Both lie below a secret path. That is the tracking URL, which an RM shows only to those who may view the job.
+//! A web proxy passes on anyone who has signed in to it, so they hold neither the command nor its output.
 
 use std::sync::Arc;
 
