@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use plait_ipc::{CallError, Exception, class};
 use plait_policy::{Resources, SubclusterId};
+use plait_proto::exit_status::ABORTED;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
     AllocateResponse as Reply, Container, ContainerId, ContainerState, ContainerStatus, NmToken, NodeReport, NodeState,
@@ -11,14 +12,12 @@ use plait_proto::yarn::{
 use prost::Message;
 
 use super::containers::Sighting;
+use super::federation::Site;
 use super::ledger::Key;
 use super::link::{Blame, Outcome};
 use super::messages::{Allocation, Piece, Registration};
 use super::outbox::Grant;
 use super::{Action, HOME, Notice, Session, SiteIndex};
-
-/// The exit status of a container on a lost node. AMs run such a task again, and do not count it as a failure.
-const ABORTED: i32 = -100;
 
 impl Session {
     pub(super) fn on_answer(&mut self, subcluster: &SubclusterId, result: Result<Bytes, CallError>) {
@@ -182,7 +181,9 @@ impl Session {
         } else if let Some(place) = self.offer(site, container) {
             self.link(site).told.granted(key, place.as_deref());
             self.placement.granted(key, site, now);
-            self.sites[site].room.iter_mut().for_each(|room| *room -= &size);
+            let Site { room, line_mb, .. } = &mut self.sites[site];
+            room.iter_mut().for_each(|room| *room -= &size);
+            *line_mb = line_mb.saturating_sub(size.memory_mb);
         }
     }
 
@@ -202,8 +203,7 @@ impl Session {
     }
 
     pub(super) fn offer_again(&mut self, grant: Grant) {
-        let view = Container::decode(grant.container.clone()).expect("it was decoded when it arrived");
-        self.offer(grant.site, Piece { view, raw: grant.container });
+        self.offer(grant.site, grant.read());
     }
 
     /// The RM has counted the container against an ask and we have not, so it must hear that ask again.
@@ -231,8 +231,7 @@ impl Session {
     /// Releases the grants of a site that the AM has not seen yet, because it could not start them.
     fn void_grants(&mut self, site: SiteIndex) {
         for grant in self.take_back_grants(|grant| grant.site == site) {
-            let container = Container::decode(grant.container).expect("it was decoded when it arrived");
-            self.release_unseen(site, &container);
+            self.release_unseen(site, &grant.read().view);
         }
     }
 

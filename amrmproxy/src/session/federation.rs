@@ -86,6 +86,9 @@ pub(super) struct Site {
     /// From the latest survey.
     #[serde(skip)]
     pub room: Option<Resources>,
+    /// The memory that the queue waited for in that survey, less what this job has been granted since.
+    #[serde(skip)]
+    pub line_mb: i64,
 }
 
 /// Whether the Routers' record of a secondary needs bringing up to date.
@@ -99,7 +102,7 @@ pub(super) struct Publication {
 
 impl Site {
     pub(super) fn new(info: Arc<Subcluster>) -> Self {
-        Self { info, listed: true, link: None, publication: Publication::default(), room: None }
+        Self { info, listed: true, link: None, publication: Publication::default(), room: None, line_mb: 0 }
     }
 
     pub(super) fn home(id: SubclusterId, link: Link) -> Self {
@@ -252,7 +255,10 @@ impl Session {
             self.review_links();
         }
         if let Some(mut survey) = survey {
-            self.sites.iter_mut().for_each(|site| site.room = survey.room.remove(&site.info.id));
+            for site in &mut self.sites {
+                site.room = survey.room.remove(&site.info.id);
+                site.line_mb = site.room.as_ref().map_or(0, |room| room.memory_mb.saturating_neg());
+            }
         }
     }
 }

@@ -32,7 +32,7 @@ impl<M: Message + Default> Piece<M> {
 
 impl Piece<Container> {
     /// Most of a busy proxy's bytes are grants, so this reads only the id, the node, the size and the ask's key.
-    fn grant(raw: &[u8]) -> Result<Self, Malformed> {
+    pub(super) fn grant(raw: &[u8]) -> Result<Self, Malformed> {
         let mut view = Container::default();
         for field in wire::fields(raw) {
             let field = field?;

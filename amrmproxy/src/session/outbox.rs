@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use bytes::{Bytes, BytesMut};
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
-    AllocateResponse as Reply, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage, Priority,
-    RegisterApplicationMasterResponse as Welcome, Resource,
+    AllocateResponse as Reply, Container, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage,
+    Priority, RegisterApplicationMasterResponse as Welcome, Resource,
 };
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Claim;
 use super::link::Gauges;
+use super::messages::Piece;
 use super::{HOME, Session, SiteIndex};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -43,6 +44,12 @@ pub(super) struct Grant {
     pub container: Bytes,
     /// Absent if it answers a scheduling request.
     pub claim: Option<Claim>,
+}
+
+impl Grant {
+    pub(super) fn read(&self) -> Piece<Container> {
+        Piece::grant(&self.container).expect("it was read when it arrived")
+    }
 }
 
 impl Outbox {

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use plait_policy::SpanKind;
 
+use super::Placement;
 use super::outlook::Outlook;
 use crate::session::ledger::{Group, Key};
-use crate::session::{HOME, Session, SiteIndex, Time};
+use crate::session::{Session, SiteIndex, Time};
 
 /// A job is large while it waits for more memory than this.
 const LARGE_MB: i64 = 512 << 10;
@@ -34,10 +35,20 @@ impl Courtesy {
     }
 }
 
-/// The most that a job which gives way asks of a site, where it has been waiting for `own_mb`. The home always has an
-/// ask, so that the job moves on.
-pub(super) fn most_asked(site: SiteIndex, outlook: &Outlook<'_>, group: &Group, own_mb: i64) -> u32 {
-    // A survey is seconds old, so it still counts some asks of ours that have been served.
-    let others_wait = outlook.line_mb() > own_mb.saturating_add(own_mb / 8);
-    if others_wait && group.needs_common_room() && !group.is_strict() { (site == HOME).into() } else { u32::MAX }
+/// The sites where other jobs of the queue wait too.
+pub(super) fn crowded(sites: &[Outlook<'_>], placement: &Placement, wanted: &[(Key, &Group, u32)]) -> Vec<SiteIndex> {
+    let others_wait = |&site: &SiteIndex| {
+        let asked = |(key, group, _): &(Key, &Group, u32)| {
+            group.size.memory_mb.saturating_mul(placement.asked(*key, site).into())
+        };
+        let own_mb = wanted.iter().map(asked).fold(0, i64::saturating_add);
+        // A survey is seconds old, so it still counts some asks of ours that have been served.
+        sites[site].line_mb > own_mb.saturating_add(own_mb / 8)
+    };
+    (0..sites.len()).filter(others_wait).collect()
+}
+
+/// Only asks that any node can serve give way.
+pub(super) fn covers(group: &Group) -> bool {
+    group.needs_common_room() && !group.is_strict()
 }

@@ -21,6 +21,8 @@ pub(super) struct Outlook<'a> {
     pub room: Option<Resources>,
     /// What the Routers last saw free there. It is older than headroom, but headroom leaves out what a queue may borrow.
     surveyed: Option<&'a Resources>,
+    /// How much memory the job's queue waits for there, beyond what is free.
+    pub line_mb: i64,
     counts_cores: bool,
     pub heard_at: Time,
     pub ready_at: Time,
@@ -50,6 +52,7 @@ impl Session {
             touched: site.is_touched(),
             room,
             surveyed,
+            line_mb: if surveyed.is_some() { site.line_mb } else { 0 },
             counts_cores: link.is_none_or(|link| link.is_joining() || link.counts_cores),
             heard_at: timing
                 .filter(|_| link.is_some_and(|link| !link.is_joining()))
@@ -82,11 +85,6 @@ impl Outlook<'_> {
         let counted = group.size.iter().take(if self.counts_cores { usize::MAX } else { 1 });
         let fitting = counted.filter(|(_, amount)| *amount > 0).map(|(name, amount)| room.get(name).max(0) / amount);
         Some(fitting.fold(i64::from(u32::MAX), i64::min) as u32)
-    }
-
-    /// How much memory the job's queue waits for there, beyond what is free.
-    pub(super) fn line_mb(&self) -> i64 {
-        self.surveyed.map_or(0, |room| room.memory_mb.saturating_neg())
     }
 
     pub(super) fn is_surveyed(&self) -> bool {

@@ -64,11 +64,12 @@ impl<'a> Round<'a> {
     pub(super) fn place(mut self, placement: &mut Placement, wanted: &[(Key, &Group, u32)]) -> Vec<(Key, Exception)> {
         placement.plans.retain(|key, _| wanted.binary_search_by_key(key, |(key, ..)| *key).is_ok());
         let mut refusals = Vec::new();
+        let crowded = if self.gives_way { courtesy::crowded(&self.sites, placement, wanted) } else { Vec::new() };
         // Shares that are already placed take their room first, so that new ones go where there is some left.
         let mut tasks = Vec::with_capacity(wanted.len());
         for &(key, group, wanted) in wanted {
             let plan = placement.plans.entry(key).or_default();
-            let task = Task { group, wanted, caps: self.caps(plan, group, wanted) };
+            let task = Task { group, wanted, caps: self.caps(plan, group, wanted, &crowded) };
             refusals.extend(self.final_refusal(plan, &task).map(|exception| (key, exception)));
             self.trim(plan, &task);
             tasks.push(task);
@@ -89,7 +90,7 @@ impl<'a> Round<'a> {
         refusals
     }
 
-    fn caps(&self, plan: &mut Plan, group: &Group, wanted: u32) -> Vec<u32> {
+    fn caps(&self, plan: &mut Plan, group: &Group, wanted: u32, crowded: &[SiteIndex]) -> Vec<u32> {
         let revision = group.total().map_or(0, |total| total.revision);
         if std::mem::replace(&mut plan.revision, revision) != revision {
             plan.shares.values_mut().for_each(|share| share.refused_until = Time::ZERO);
@@ -112,9 +113,10 @@ impl<'a> Round<'a> {
         if caps.iter().all(|cap| *cap == 0) && !refuses(HOME) && !self.sites[HOME].yielded {
             caps[HOME] = wanted;
         }
-        for (site, cap) in caps.iter_mut().enumerate().filter(|_| self.gives_way) {
-            let own_mb = group.size.memory_mb.saturating_mul(plan.shares.get(&site).map_or(0, Share::asked).into());
-            *cap = courtesy::most_asked(site, &self.sites[site], group, own_mb).min(*cap);
+        let first = caps.iter().position(|cap| *cap > 0);
+        for &site in crowded.iter().filter(|_| courtesy::covers(group)) {
+            // One ask stays, so that the job moves on.
+            caps[site] = (Some(site) == first).into();
         }
         caps
     }
@@ -317,11 +319,14 @@ impl<'a> Round<'a> {
 
     fn send_scouts(&mut self, plan: &mut Plan, task: &Task<'_>) {
         let mut sites: Vec<_> = (0..self.sites.len()).filter(|site| self.opening(plan, task, *site) > 0).collect();
-        sites.sort_by_key(|site| (!self.sites[*site].is_surveyed(), self.sites[*site].line_mb()));
+        sites.sort_by_key(|site| (!self.sites[*site].is_surveyed(), self.sites[*site].line_mb));
         for (rank, site) in sites.into_iter().enumerate() {
             // A scheduler that looks at memory alone still grants when its cores seem used up.
             let outlook = &self.sites[site];
-            let is_hopeful = outlook.has_memory_for(task.group) || rank < SHORTEST_LINES && outlook.is_surveyed();
+            // The ranking changes with each survey, and a secondary stays until the job ends.
+            let has_few = || self.sites.iter().filter(|site| site.touched).count() <= SHORTEST_LINES;
+            let is_hopeful =
+                outlook.has_memory_for(task.group) || rank < SHORTEST_LINES && outlook.is_surveyed() && has_few();
             if outlook.touched || (self.spare > 0 && is_hopeful) {
                 self.touch(site);
                 plan.shares.entry(site).or_default().scout = true;
