@@ -1,7 +1,6 @@
 //! A file of format 1. Every later version must take its job up.
 
 use std::path::Path;
-use std::time::Duration;
 
 use plait_proto::yarn::{AllocateRequest, ContainerId};
 use prost::Message;
@@ -23,20 +22,12 @@ fn a_session_of_format_1_keeps_its_secondaries_and_knows_who_granted_its_contain
     let body = AllocateRequest { response_id: 500, release: vec![container], ..Default::default() }.encode_to_vec();
     session.handle(Input::Master { call: 1, method: Method::Allocate, body: body.into() }, Time::ZERO);
     let mut released_at = Vec::new();
-    for second in 1..5 {
-        while let Some(action) = session.poll() {
-            let Action::Call { subcluster, method: Method::Allocate, body } = action else { continue };
-            if AllocateRequest::decode(body).unwrap().release.contains(&container) {
-                released_at.push(subcluster.to_string());
-            } else {
-                session.handle(
-                    Input::Answered { subcluster, result: Ok(Default::default()) },
-                    Duration::from_secs(second),
-                );
-                break;
-            }
+    while let Some(action) = session.poll() {
+        let Action::Call { subcluster, method: Method::Allocate, body } = action else { continue };
+        if AllocateRequest::decode(body).unwrap().release.contains(&container) {
+            released_at.push(subcluster.to_string());
         }
-        session.handle(Input::Tick, Duration::from_secs(second));
+        session.handle(Input::Answered { subcluster, result: Ok(Default::default()) }, Time::ZERO);
     }
     assert_eq!(released_at, ["sc03"]);
 }

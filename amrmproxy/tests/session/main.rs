@@ -2,6 +2,7 @@
 
 mod bench;
 mod cases;
+mod giving_way;
 mod model;
 mod quota;
 mod simulation;

@@ -36,7 +36,7 @@ async fn the_doctor_finds_each_planted_fault_and_its_cure_moves_a_stored_epoch()
     assert!(found[1].contains("epoch to 1000") && !found[1].contains("by the settings"), "{}", found[1]);
 
     let stored = estate.lab.sandbox().dir().join("sc2-rm1/yarn/system/rmstore/FSRMStateRoot/EpochNode");
-    assert!(found[1].contains(&format!("delete {},", stored.display())), "{}", found[1]);
+    assert!(found[1].contains(&format!("delete file://{},", stored.display())), "{}", found[1]);
     let cluster = estate.lab.cluster_mut("sc2");
     let rm = &mut cluster.rms[0];
     rm.daemon.kill();

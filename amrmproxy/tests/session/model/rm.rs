@@ -154,6 +154,11 @@ impl Rm {
         node.slots - node.taken - there.map(|live| live.container.resource.memory / SLOT_MB).sum::<i64>()
     }
 
+    pub(crate) fn asked_slots(&self) -> i64 {
+        let totals = self.attempt.iter().flat_map(|attempt| attempt.asks.values()).filter_map(|asks| asks.get("*"));
+        totals.map(|total| i64::from(total.num_containers) * total.capability.memory / SLOT_MB).sum()
+    }
+
     pub(crate) fn free(&self) -> i64 {
         self.nodes.iter().map(|node| self.free_on(node).max(0)).sum()
     }

@@ -12,6 +12,8 @@ pub(crate) struct Router {
     pub up: bool,
     pub rules: Rules,
     pub weights: Vec<f64>,
+    /// If set, surveys count what the queue waits for: the job's own asks, and so many slots for others.
+    pub others_wait: Option<i64>,
     tokens: BTreeMap<usize, Token>,
     newest_attempt: i32,
 }
@@ -31,7 +33,7 @@ pub(crate) fn id(rm: &Rm) -> SubclusterId {
 
 impl Router {
     pub(crate) fn new(rules: Rules, weights: Vec<f64>) -> Self {
-        Self { up: true, rules, weights, tokens: BTreeMap::new(), newest_attempt: 0 }
+        Self { up: true, rules, weights, others_wait: None, tokens: BTreeMap::new(), newest_attempt: 0 }
     }
 
     /// Whether the job may have asks there, now or by opening a secondary.
@@ -47,7 +49,7 @@ impl Router {
         match errand {
             _ if !self.up => failure(errand, rms),
             Errand::View => Input::View(self.view(attempt, rms)),
-            Errand::Survey(places) => Input::Surveyed(Some(survey(places, rms))),
+            Errand::Survey(places) => Input::Surveyed(Some(survey(places, rms, self.others_wait))),
             Errand::Open(index) | Errand::Publish(index, _) if !vouched || !rms[*index].up => failure(errand, rms),
             Errand::Open(index) => {
                 self.newest_attempt = attempt.attempt_id;
@@ -107,13 +109,14 @@ pub(crate) fn failure(errand: &Errand, rms: &[Rm]) -> Input {
     }
 }
 
-fn survey(places: &[String], rms: &[Rm]) -> Survey {
+fn survey(places: &[String], rms: &[Rm], others_wait: Option<i64>) -> Survey {
+    let room = |rm: &Rm| rm.free() - others_wait.map_or(0, |others| others + rm.asked_slots());
     let owners = |place: &String| {
         let owning = rms.iter().filter(|rm| rm.rack == *place || rm.nodes.iter().any(|node| node.host == *place));
         (place.clone(), owning.map(id).collect())
     };
     Survey {
-        room: rms.iter().map(|rm| (id(rm), Resources::new(rm.free() * SLOT_MB, rm.free()))).collect(),
+        room: rms.iter().map(|rm| (id(rm), Resources::new(room(rm) * SLOT_MB, room(rm)))).collect(),
         owners: places.iter().map(owners).collect(),
     }
 }
