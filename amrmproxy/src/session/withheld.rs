@@ -7,12 +7,17 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use plait_policy::{Containers, Resources};
+use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{ContainerId, ContainerUpdateType, SchedulingRequest, UpdateContainerRequest};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Key;
 use super::messages::Piece;
 use super::{HOME, Session, SiteIndex};
+
+/// An encoded placement constraint that every node meets. An RM throws at the second instalment of a request that
+/// has no constraint, when it compares the two.
+const ALL_OF_NOTHING: &[u8] = &[0x12, 2, 0x08, 1];
 
 /// Each stays until its RM has served or refused all of it.
 #[derive(Default, Serialize, Deserialize)]
@@ -58,7 +63,12 @@ impl Withheld {
 }
 
 impl Session {
-    pub(super) fn take_scheduling_request(&mut self, Piece { view, raw }: Piece<SchedulingRequest>) {
+    pub(super) fn take_scheduling_request(&mut self, Piece { view, mut raw }: Piece<SchedulingRequest>) {
+        if view.placement_constraint.is_none() && self.meter.is_some() {
+            let mut constrained = raw.to_vec();
+            wire::put(&mut constrained, SchedulingRequest::PLACEMENT_CONSTRAINT, Value::Bytes(ALL_OF_NOTHING));
+            raw = constrained.into();
+        }
         let (key, sizing) = (Key::of_scheduling(&view), &view.resource_sizing);
         let (size, unsent) = (Resources::from(&sizing.resources), sizing.num_allocations.max(0) as u32);
         let home = &mut self.link(HOME).told;
