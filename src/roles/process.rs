@@ -1,6 +1,6 @@
 //! What a long-running process needs: logs, metrics, threads, file descriptors and signals.
 
-use std::{io::IsTerminal, net::SocketAddr, num::NonZeroUsize};
+use std::{io::IsTerminal, net::SocketAddr, num::NonZeroUsize, time::Duration};
 
 use anyhow::Context;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -54,12 +54,21 @@ impl Process {
         let mut runtime =
             if self.threads.get() == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         let runtime = runtime.worker_threads(self.threads.get()).enable_all().build()?;
+        runtime.spawn(give_memory_back());
         if let Some(address) = self.metrics {
             let listener = runtime.block_on(TcpListener::bind(address));
             let listener = listener.with_context(|| format!("cannot listen on {address}, the metrics port"))?;
             runtime.spawn(plait_router::serve_metrics(listener, CancellationToken::new()));
         }
         Ok(runtime)
+    }
+}
+
+/// The allocator does so only while it is busy, so a process would stay as large as its last burst.
+async fn give_memory_back() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        mimalloc::collect(true);
     }
 }
 

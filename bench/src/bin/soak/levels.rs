@@ -11,12 +11,14 @@ use tokio::time::{Instant, sleep};
 
 use crate::stage::Stage;
 
-/// An ended session stays for 10 s, an idle connection for 16 s, and an agent compares records every 15 s.
-const REST_WITHIN: Duration = Duration::from_secs(60);
+/// An ended session stays for 10 s, an idle connection for 16 s, and the receipt of a write for 30 s.
+const REST_WITHIN: Duration = Duration::from_secs(90);
+/// A process gives freed memory back every 5 s.
+const MEMORY_RETURNS_WITHIN: Duration = Duration::from_secs(6);
 /// Connections that are made at first use, and then kept.
 const SPARE_CONNECTIONS: f64 = 8.0;
-/// Of the store's keys, those that are not a job's record, such as indexes.
-const SPARE_KEYS: f64 = 50.0;
+/// Tables that are made at first use, and the receipts of the agents' reports.
+const SPARE_KEYS: f64 = 200.0;
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -57,7 +59,9 @@ impl Levels {
         let remembered = (stage.members.len() * Settings::default().kept_applications) as f64;
         let redis = &stage.redis.servers[0];
         let (keys, memory) = (redis.cli(&["DBSIZE"]).await, redis.cli(&["INFO", "memory"]).await);
-        note("Store: keys".into(), keys.trim().parse()?, Bound::Start(remembered + SPARE_KEYS));
+        let records = redis.cli(&["HLEN", "{plait}:apps"]).await;
+        note("Store: records".into(), records.trim().parse()?, Bound::Start(remembered));
+        note("Store: keys".into(), keys.trim().parse()?, Bound::Start(SPARE_KEYS));
         note("Store: MB".into(), number_after("used_memory:", &memory)? / 1e6, Bound::Warmed(0.5));
         Ok(Self(levels))
     }
@@ -69,7 +73,8 @@ impl Levels {
             let now = Self::read(stage).await?;
             let is_back = |(now, start): (&Level, &Level)| now.value <= now.limit(start, now);
             if now.0.iter().zip(&start.0).all(is_back) || Instant::now() >= deadline {
-                return Ok(now);
+                sleep(MEMORY_RETURNS_WITHIN).await;
+                return Self::read(stage).await;
             }
             sleep(Duration::from_secs(1)).await;
         }
