@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use futures::future::try_join_all;
 use plait_ipc::class;
 use plait_proto::yarn::{
     ApplicationId, ApplicationReport, GetApplicationReportRequest, GetApplicationsRequest,
@@ -14,6 +15,8 @@ use super::rm::{PollError, QUICK, SLOW};
 use super::{Agent, Job};
 
 const PAGE: usize = 500;
+/// One at a time, an agent falls behind a busy ResourceManager, which then forgets jobs before their ends are seen.
+const WRITES_IN_FLIGHT: usize = 25;
 /// An application's finish time is fixed a little before its state shows the end.
 const OVERLAP_MS: i64 = 5_000;
 /// A submission that has not reached its home after this long is taken to have been given up.
@@ -104,12 +107,14 @@ async fn record(agent: &Agent, reports: impl Iterator<Item = &ApplicationReport>
         }
     };
     for ids in Vec::from_iter(reports.keys().copied()).chunks(PAGE) {
-        for stored in agent.store.apps_by_id(ids).await? {
+        let mut outdated = agent.store.apps_by_id(ids).await?;
+        outdated.retain(|stored| {
             let mut followed = stored.clone();
             follow(&mut followed);
-            if followed != stored {
-                agent.store.update_app(stored.id, follow).await?;
-            }
+            followed != *stored
+        });
+        for records in outdated.chunks(WRITES_IN_FLIGHT) {
+            try_join_all(records.iter().map(|stored| agent.store.update_app(stored.id, follow))).await?;
         }
     }
     Ok(())
