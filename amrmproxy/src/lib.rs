@@ -124,7 +124,8 @@ pub async fn start(config: Config, stop: CancellationToken) -> Result<Handle, St
         plait_ipc::serve(listener, scheduler.clone(), stop).await;
         scheduler.0.drivers.close();
         scheduler.0.drivers.wait().await;
-        drop(lock);
+        // A child process that is just starting holds a copy of the file, so closing ours would not free the folder.
+        let _ = lock.unlock();
     });
     serving.close();
     Ok(Handle { address, unrecovered, proxy, serving })
