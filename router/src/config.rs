@@ -67,6 +67,8 @@ pub struct Limits {
     pub user_rate: NonZeroU32,
     /// The size of one request, a submission included.
     pub request_bytes: usize,
+    /// The size of all merged replies that are being gathered or sent.
+    pub list_bytes: u32,
     /// How long a ResourceManager has to answer one call.
     pub call_timeout: Duration,
     /// How long a call is held for a sub-cluster or the store to come back, or for the user's rate to allow it.
@@ -87,6 +89,7 @@ impl Default for Limits {
             calls_in_flight: 512,
             user_rate: const { NonZeroU32::new(50_000).unwrap() },
             request_bytes: 4 << 20,
+            list_bytes: 1 << 30,
             // A hold and the last call in it must end within the 120 s that a stock client waits.
             call_timeout: Duration::from_secs(30),
             hold: Duration::from_secs(45),

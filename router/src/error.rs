@@ -29,6 +29,8 @@ pub enum Error {
     TooLarge { bytes: usize, limit: usize },
     #[error("user {user:?} is over this Router's limit of {limit} calls a second; try again later")]
     TooFast { user: String, limit: u32 },
+    #[error("this Router is answering too many long lists; try again later, or narrow the filter")]
+    NoRoom,
     /// The caller's mistake, in words for the caller.
     #[error("{0}")]
     Invalid(String),
@@ -82,7 +84,7 @@ impl Error {
         match self {
             Self::Upstream(failure) => failure.is_silence(),
             Self::Store(error) => error.is_transient(),
-            Self::NoneAnswered(_) | Self::HomeUnknown { .. } | Self::TooFast { .. } => true,
+            Self::NoneAnswered(_) | Self::HomeUnknown { .. } | Self::TooFast { .. } | Self::NoRoom => true,
             Self::Refused(refusal) => matches!(refusal, Refusal::Unavailable { .. }),
             _ => false,
         }

@@ -2,8 +2,9 @@
 //!
 //! [`Router`] is the core, which all ports share: it reaches sub-clusters (`upstream`, `users`, `fan_out`), finds an
 //! application's home (`homes`), and gives a new one its id and its home (`ids`, `placing`, `submit`). `client`
-//! serves YARN's client protocol on it, and `merge` holds the rule for each field of a merged reply. `admin` serves
-//! YARN's admin protocol, `rest` its REST API, and `control` Plait's own API and the console. `security` says who may call.
+//! serves YARN's client protocol on it, `merge` holds the rule for each field of a merged reply, and `room` bounds their
+//! memory. `admin` serves YARN's admin protocol, `rest` its REST API, and `control` Plait's own API and the console.
+//! `security` says who may call.
 //!
 //! It uses `plait-chart`, `plait-store`, `plait-policy`, `plait-ipc` and `plait-proto`, and no other service.
 
@@ -24,6 +25,7 @@ mod placing;
 mod reservations;
 mod rest;
 mod restart;
+mod room;
 mod router;
 mod secondaries;
 mod security;

@@ -14,6 +14,7 @@ use crate::ids::Ids;
 use crate::owners::Owners;
 use crate::placing::Tally;
 use crate::restart::Seal;
+use crate::room::Room;
 use crate::security::Security;
 use crate::users::Users;
 use crate::{Config, Cost, Error, Federation, Health, Limits, Result, User};
@@ -30,6 +31,7 @@ pub struct Router {
     pub(crate) ids: Ids,
     pub(crate) index: Index,
     pub(crate) owners: Owners,
+    pub(crate) room: Room,
     pub(crate) tally: Tally,
     pub(crate) seal: Seal,
     pub(crate) security: Arc<Security>,
@@ -59,6 +61,7 @@ impl Router {
             homes: Homes::new(limits.cached_homes),
             index: Index::default(),
             owners: Owners::default(),
+            room: Room::new(limits.list_bytes),
             tally: Tally::default(),
             seal: Seal::new(config.sealing_secret.as_ref().unwrap_or(&config.operator_secret)),
             security,

@@ -112,20 +112,20 @@ impl ClientService {
     async fn treat(&self, treatment: Treatment, call: &Call<'_>) -> Result<Bytes> {
         match treatment {
             Treatment::Home(subject, repeat) => Ok(call.at_home(subject, repeat).await?.0),
-            Treatment::Merge(rules) => call.merged(rules).await,
+            Treatment::Merge(rules) => call.in_room(call.merged(rules)).await,
             Treatment::NewToken => call.router.at_any(|upstream| call.forward(upstream)).await,
             Treatment::Issuer => call.at_issuer().await,
             Treatment::NewApplication => call.new_application(&self.capabilities).await,
             Treatment::Submit => call.submit().await,
             Treatment::Report => call.report().await,
-            Treatment::List => call.list().await,
+            Treatment::List => call.in_room(call.list()).await,
             Treatment::Attempts(subject) => call.attempts(subject).await,
             Treatment::Kill => call.kill().await,
             Treatment::Move => call.move_to_queue().await,
             Treatment::Priority => call.prioritize().await,
             Treatment::Containers => call.containers().await,
             Treatment::Container(repeat) => call.at_container(repeat).await,
-            Treatment::Queue => call.queue().await,
+            Treatment::Queue => call.in_room(call.queue()).await,
             Treatment::NewReservation => call.new_reservation().await,
             Treatment::SubmitReservation => call.submit_reservation().await,
             Treatment::UpdateReservation => call.update_reservation().await,
@@ -196,6 +196,11 @@ struct Call<'a> {
 impl Call<'_> {
     fn decode<M: Message + Default>(&self) -> Result<M> {
         Ok(M::decode(self.body.clone())?)
+    }
+
+    async fn in_room(&self, merged: impl Future<Output = Result<Bytes>>) -> Result<Bytes> {
+        let place = self.router.room.take((self.method, &self.body), self.router.limits.hold).await?;
+        Ok(place.fill(merged.await?))
     }
 
     /// Passes the request on as it came.

@@ -166,6 +166,12 @@ impl<'r> Call<'r> {
         refusal.ok_or(fault)
     }
 
+    pub(super) async fn in_room(&self, merged: impl Future<Output = Outcome>) -> Outcome {
+        let call = (self.request.uri().path(), self.request.uri().query(), self.format.media_type());
+        let place = self.router.room.take(call, self.router.limits.hold).await?;
+        Ok(merged.await?.map(|body| place.fill(body)))
+    }
+
     pub(super) async fn at_any(&self) -> Outcome {
         Ok(self.router.at_any(|upstream| self.forward(upstream)).await?)
     }

@@ -1,6 +1,8 @@
 //! What a Router keeps from its RMs, and what it keeps for itself.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -99,6 +101,32 @@ async fn a_slow_rm_gets_a_bounded_number_of_calls_and_stalls_no_other() {
     let (kills, ()) = tokio::join!(join_all((0..50).map(|_| client.kill(in_slow))), meanwhile);
 
     assert!(kills.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn long_lists_that_do_not_fit_together_take_turns_and_all_arrive_whole() {
+    let node = NodeReport { health_report: "x".repeat(1 << 20), ..Default::default() };
+    let nodes = GetClusterNodesResponse { node_reports: vec![node] };
+    let (reply, open_calls) = (Bytes::from(nodes.encode_to_vec()), Arc::new(()));
+    let most_at_once = Arc::new(AtomicUsize::new(0));
+    let most = most_at_once.clone();
+    let rm = ScriptedRm::start(move |request| {
+        let open = (request.method == "getClusterNodes").then(|| open_calls.clone());
+        most.fetch_max(Arc::strong_count(&open_calls) - 1, Ordering::Relaxed);
+        let reply = reply.clone();
+        async move {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            Ok(open.map_or(Bytes::new(), |_| reply))
+        }
+    });
+    let rms = [rm.await];
+    let federation = over(&rms).limits(|limits| limits.list_bytes = 3 << 20).start().await;
+    let (client, request) = (federation.client(0), GetClusterNodesRequest::default());
+
+    let lists = join_all((0..12).map(|_| client.call(&request))).await;
+
+    assert!(lists.iter().all(|list| list.as_ref() == Ok(&nodes)));
+    assert!(most_at_once.load(Ordering::Relaxed) <= 3, "{most_at_once:?}");
 }
 
 #[tokio::test]
