@@ -105,6 +105,19 @@ async fn no_claim_goes_to_a_deposed_primary_once_the_new_one_takes_claims() {
 }
 
 #[tokio::test]
+async fn a_burst_of_claims_gets_through_while_every_replica_hangs() {
+    let mut redis = Redis::sentinel(&Sandbox::new("redis-stalled")).await;
+    let (store, primary) = (open(&redis).await, redis.primary().await);
+    eventually("claims", async || claim(&store, app(1), "a", suite::JUST_MINTED).await.ok()).await;
+    let replicas = redis.servers.iter_mut().enumerate().filter(|(index, _)| *index != primary);
+    replicas.for_each(|(_, replica)| replica.daemon.pause());
+
+    let claims = futures::future::join_all((2..=40).map(|id| claim(&store, app(id), "a", suite::JUST_MINTED))).await;
+
+    assert!(claims.iter().all(|claim| matches!(claim, Ok(Claim::Stands(Some(_))))), "{claims:?}");
+}
+
+#[tokio::test]
 async fn a_wrong_password_or_format_stops_start_up() {
     let redis = Redis::single(&Sandbox::new("redis-refusals")).await;
     let error = refusal(&redis.url.replace(Redis::PASSWORD, "marker-wrong")).await;

@@ -36,6 +36,8 @@ pub(super) struct Session {
     /// Apart, so that waiting for a replica delays no read.
     writes: MultiplexedConnection,
     standing: Mutex<Standing>,
+    /// When the last wait for a replica began. It is held during one, or several could queue past the call's deadline.
+    last_wait: tokio::sync::Mutex<Option<Instant>>,
     abandoned: CancellationToken,
 }
 
@@ -65,12 +67,18 @@ impl Session {
 
     /// Gives a replica a moment to receive the writes so far. That makes losses rare; epochs make them safe.
     pub(super) async fn await_replica(&self) -> RedisResult<()> {
-        let worth_it = {
+        let worth_it = || {
             let standing = self.standing.lock();
             standing.has_replica && standing.replica_was_late.is_none_or(|at| at.elapsed() > REPLICA_REST)
         };
-        if worth_it {
+        if !worth_it() {
+            return Ok(());
+        }
+        let (written, mut last_wait) = (Instant::now(), self.last_wait.lock().await);
+        if worth_it() && last_wait.is_none_or(|began| began <= written) {
+            let began = Instant::now();
             let copies: u32 = redis::cmd("WAIT").arg(1).arg(REPLICA_WAIT_MS).query_async(&mut self.writes()).await?;
+            *last_wait = Some(began);
             if copies == 0 {
                 self.standing.lock().replica_was_late = Some(Instant::now());
             }
@@ -129,7 +137,8 @@ async fn serve(
     let primary = locator.find().await?;
     let client = locator.client(&primary)?;
     let (reads, writes) = tokio::try_join!(connect(&client), connect(&client))?;
-    let session = Arc::new(Session { reads, writes, standing: Mutex::default(), abandoned: CancellationToken::new() });
+    let (standing, last_wait, abandoned) = Default::default();
+    let session = Arc::new(Session { reads, writes, standing, last_wait, abandoned });
     let (mut subscription, messages) = patiently(client.get_async_pubsub()).await?.split();
     patiently(subscription.subscribe(locator.url.channel())).await?;
 
