@@ -71,7 +71,9 @@ impl Submission {
 
     /// What a claim makes of the stored record. `proposal` names the home that routing picked, if it found one.
     pub(super) fn amend(&self, stored: Option<AppRecord>, proposal: Option<&AppRecord>) -> Option<AppRecord> {
-        let mut record = stored.or_else(|| proposal.cloned())?;
+        let Some(mut record) = stored else {
+            return proposal.map(|proposal| AppRecord { senders: vec![self.ticket], ..proposal.clone() });
+        };
         if record.accepted {
             return None;
         }

@@ -118,7 +118,7 @@ impl Backend for Embedded {
         self.blocking(move |database| {
             let committed = commit(database, &batch)?;
             for hint in batch.hints.into_iter().filter(|_| committed) {
-                let _ = hints.send(Hint::Published(hint));
+                let _ = hints.send(Hint::Published(hint.into()));
             }
             Ok(committed)
         })

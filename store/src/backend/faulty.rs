@@ -114,7 +114,7 @@ impl Backend for Faulty {
             return Ok(false);
         }
         for hint in &batch.hints {
-            let _ = self.hints.send(Hint::Published(hint.clone()));
+            let _ = self.hints.send(Hint::Published(hint.as_str().into()));
         }
         history.apply(batch);
         Ok(true)

@@ -56,7 +56,7 @@ pub struct Batch {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hint {
-    Published(String),
+    Published(std::sync::Arc<str>),
     /// Some hints may have been missed.
     Gap,
 }

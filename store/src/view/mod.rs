@@ -99,7 +99,7 @@ impl Store {
 async fn follow(shared: Weak<Shared>, mut hints: broadcast::Receiver<Hint>) {
     loop {
         sleep(PAUSE).await;
-        let hinted = async { while matches!(hints.recv().await, Ok(Hint::Published(hint)) if hint != HINT) {} };
+        let hinted = async { while matches!(hints.recv().await, Ok(Hint::Published(hint)) if *hint != *HINT) {} };
         let _ = timeout(POLL, hinted).await;
         hints = hints.resubscribe();
         let Some(shared) = shared.upgrade() else { return };

@@ -33,7 +33,16 @@ pub(super) async fn keep(shared: Weak<Shared>, mut hints: broadcast::Receiver<Hi
             copy.has_gap = copy.follow(&tables, hint.as_ref()).await.is_err();
         }
         drop(tables);
-        hint = timeout(POLL, hints.recv()).await.ok().map(|hint| hint.unwrap_or(Hint::Gap));
+        hint = timeout(POLL, next_about_tokens(&mut hints)).await.ok();
+    }
+}
+
+async fn next_about_tokens(hints: &mut broadcast::Receiver<Hint>) -> Hint {
+    loop {
+        match hints.recv().await.unwrap_or(Hint::Gap) {
+            Hint::Published(hint) if !hint.starts_with(KEYS.0) && !hint.starts_with(TOKENS.0) => {}
+            hint => return hint,
+        }
     }
 }
 
