@@ -176,14 +176,21 @@ impl ReplyTo {
         }
     }
 
+    /// Appends all of a successful reply but its body, which must follow.
+    pub(crate) fn put_head(self, out: &mut Vec<u8>, body_bytes: usize) {
+        let header = self.header(RpcStatus::Success);
+        let delimited = |length| prost::length_delimiter_len(length) + length;
+        out.put_u32((delimited(header.encoded_len()) + delimited(body_bytes)) as u32);
+        put_message(out, &header);
+        prost::encoding::encode_varint(body_bytes as u64, out);
+    }
+
     pub(crate) fn put_outcome(self, out: &mut Vec<u8>, outcome: Result<Bytes, Exception>) {
         match outcome {
             Ok(body) => {
                 out.reserve(HEADER_ROOM + body.len());
-                put(out, |out| {
-                    put_message(out, &self.header(RpcStatus::Success));
-                    put_bytes(out, &body);
-                });
+                self.put_head(out, body.len());
+                out.extend_from_slice(&body);
             }
             Err(exception) => {
                 let code = match exception.class.as_str() {

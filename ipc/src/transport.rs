@@ -1,6 +1,7 @@
 //! A socket that carries frames, wrapped if SASL agreed on that. Frames queued together leave in one write.
 
 use std::{
+    collections::VecDeque,
     future::poll_fn,
     io,
     mem::MaybeUninit,
@@ -16,8 +17,8 @@ use tokio::{
 };
 
 use crate::{
-    Budget, Charge,
-    frame::{self, Fatal, Side},
+    Budget, Charge, Exception,
+    frame::{self, Fatal, ReplyTo, Side},
     sasl::Layer,
 };
 
@@ -25,6 +26,8 @@ use crate::{
 const SIGN_IN_FRAME_LIMIT: usize = 64 << 10;
 /// Up to this much is read onto the stack, so that a quiet connection holds no buffer.
 const SMALL_READ: usize = 32 << 10;
+/// A longer reply is cheaper to send in a write of its own than to copy.
+const LARGEST_COPY: usize = 128 << 10;
 /// Stays under the 64 KiB that Java's SASL offers to receive.
 const LARGEST_WRAP: usize = 60 << 10;
 
@@ -47,9 +50,10 @@ pub(crate) struct Transport {
     received: BytesMut,
     /// Frames to send. Append to it, then flush.
     pub outbox: Vec<u8>,
-    /// What is on its way out, and how much of it has gone.
-    sending: Vec<u8>,
-    sent: usize,
+    /// What goes before the outbox: large replies, which are not copied into it, and what preceded each.
+    queued: VecDeque<Bytes>,
+    /// What is on its way out, and goes before both.
+    sending: Bytes,
     wrapping: Option<Wrapping>,
 }
 
@@ -68,8 +72,8 @@ impl Transport {
             charge: None,
             received: BytesMut::new(),
             outbox: Vec::new(),
-            sending: Vec::new(),
-            sent: 0,
+            queued: VecDeque::new(),
+            sending: Bytes::new(),
             wrapping: None,
         })
     }
@@ -80,7 +84,17 @@ impl Transport {
     }
 
     pub(crate) fn unsent(&self) -> usize {
-        self.outbox.len() + self.sending.len() - self.sent
+        self.outbox.len() + self.queued.iter().map(Bytes::len).sum::<usize>() + self.sending.len()
+    }
+
+    pub(crate) fn reply(&mut self, to: ReplyTo, outcome: Result<Bytes, Exception>) {
+        match outcome {
+            Ok(body) if body.len() > LARGEST_COPY => {
+                to.put_head(&mut self.outbox, body.len());
+                self.queued.extend([std::mem::take(&mut self.outbox).into(), body]);
+            }
+            outcome => to.put_outcome(&mut self.outbox, outcome),
+        }
     }
 
     pub(crate) async fn preamble<const N: usize>(&mut self) -> Result<[u8; N], Broken> {
@@ -182,26 +196,23 @@ impl Transport {
     pub(crate) fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Broken>> {
         while self.unsent() > 0 {
             if self.sending.is_empty() {
-                self.stage()?;
+                self.sending = self.next_to_send()?;
             }
-            self.sent += ready!(Pin::new(&mut self.stream).poll_write(context, &self.sending[self.sent..]))?;
-            if self.sent == self.sending.len() {
-                (self.sending, self.sent) = (Vec::new(), 0);
-            }
+            let sent = ready!(Pin::new(&mut self.stream).poll_write(context, &self.sending))?;
+            self.sending = self.sending.slice(sent..);
         }
         Poll::Ready(Ok(()))
     }
 
-    fn stage(&mut self) -> Result<(), Fatal> {
-        let Some(Wrapping { layer, .. }) = &mut self.wrapping else {
-            std::mem::swap(&mut self.outbox, &mut self.sending);
-            return Ok(());
-        };
-        for piece in std::mem::take(&mut self.outbox).chunks(LARGEST_WRAP) {
+    fn next_to_send(&mut self) -> Result<Bytes, Fatal> {
+        let next = self.queued.pop_front().unwrap_or_else(|| std::mem::take(&mut self.outbox).into());
+        let Some(Wrapping { layer, .. }) = &mut self.wrapping else { return Ok(next) };
+        let mut wrapped = Vec::new();
+        for piece in next.chunks(LARGEST_WRAP) {
             let token = Some(layer.wrap(piece)?.into());
-            self.side.put_sasl(&mut self.sending, &RpcSasl { state: SaslState::Wrap.into(), token, auths: Vec::new() });
+            self.side.put_sasl(&mut wrapped, &RpcSasl { state: SaslState::Wrap.into(), token, auths: Vec::new() });
         }
-        Ok(())
+        Ok(wrapped.into())
     }
 }
 

@@ -10,7 +10,9 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+const LARGEST_KEPT_KIB: std::ffi::c_long = 512 << 10;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Process")]
@@ -37,11 +39,11 @@ enum LogFormat {
 
 impl Process {
     pub(crate) fn prepare(&self) -> anyhow::Result<Runtime> {
-        let filter = EnvFilter::try_new(&self.log).context("--log")?;
-        let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        let filtered = tracing_subscriber::registry().with(self.log.parse::<Targets>().context("--log")?);
+        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         match self.log_format {
-            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
-            LogFormat::Json => logs.json().flatten_event(true).init(),
+            LogFormat::Text => filtered.with(logs.with_ansi(std::io::stderr().is_terminal())).init(),
+            LogFormat::Json => filtered.with(logs.json().flatten_event(true)).init(),
         }
 
         // Each caller takes a descriptor, and the usual soft limit is 1,024.
@@ -64,8 +66,11 @@ impl Process {
     }
 }
 
-/// The allocator does so only while it is busy, so a process would stay as large as its last burst.
+/// The allocator does so only while it is busy, so a process would stay as large as its last burst. With several
+/// threads, each of the others keeps its part-used pages until it works again.
 async fn give_memory_back() {
+    // It would return a large block at once, and the next long list would pay a page fault for every 4 KiB.
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_immediate_size, LARGEST_KEPT_KIB);
     loop {
         tokio::time::sleep(Duration::from_secs(5)).await;
         mimalloc::collect(true);

@@ -82,7 +82,7 @@ pub(super) async fn run<S: Service>(stream: TcpStream, doorway: Doorway, service
     // A call that has started may have changed something, so it is not cut short for its caller's sake.
     let finish = async {
         while let Some((reply_to, outcome)) = poll_fn(|context| calls.running.poll_next(context)).await {
-            reply_to.put_outcome(&mut transport.outbox, outcome);
+            transport.reply(reply_to, outcome);
         }
     };
     tokio::select! {
@@ -162,7 +162,7 @@ impl<F: Future<Output = Outcome>> Calls<F> {
                 }
             }
             while let Poll::Ready(Some((reply_to, outcome))) = self.running.poll_next(context) {
-                reply_to.put_outcome(&mut transport.outbox, outcome);
+                transport.reply(reply_to, outcome);
                 self.was_active = true;
             }
             if let Poll::Ready(Err(broken)) = transport.poll_flush(context) {
