@@ -145,19 +145,20 @@ impl Link {
         Ok(Self { routers, current })
     }
 
-    /// Makes a call on each Router in turn until one is reached. The call must be safe to repeat.
+    /// Makes a call on each Router in turn until one is reached that can serve it. The call must be safe to repeat.
     pub async fn call<T, F>(&self, timeout: Duration, mut call: impl FnMut(Channel) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<tonic::Response<T>, Status>>,
     {
         let first = self.current.load(Ordering::Relaxed);
-        let mut failures = Vec::new();
+        let (mut failures, mut excuse) = (Vec::new(), None);
         for index in (0..self.routers.len()).map(|step| (first + step) % self.routers.len()) {
             let (address, channel) = &self.routers[index];
             match tokio::time::timeout(timeout, call(channel.clone())).await {
                 Ok(Err(status)) if is_transport_failure(&status) => {
                     failures.push(format!("{address}: {}", crate::root_cause(&status)))
                 }
+                Ok(Err(status)) if status.code() == Code::Unavailable => excuse = Some(status),
                 Err(_) => failures.push(format!("{address}: no answer in {timeout:?}")),
                 Ok(answer) => {
                     self.current.store(index, Ordering::Relaxed);
@@ -165,7 +166,7 @@ impl Link {
                 }
             }
         }
-        Err(Status::new(Code::Unavailable, format!("no Router answered ({})", failures.join("; "))))
+        Err(excuse.unwrap_or_else(|| Status::unavailable(format!("no Router answered ({})", failures.join("; ")))))
     }
 }
 

@@ -71,7 +71,9 @@ impl From<NodeError> for Status {
             }
             NodeError::NotAllowed { .. } => Code::FailedPrecondition,
             NodeError::Router(Error::ApplicationNotFound(_) | Error::UnknownSubcluster(_)) => Code::NotFound,
-            NodeError::NotStarted(_) | NodeError::NotEnded(_) | NodeError::Router(_) => Code::Unavailable,
+            // Another Router may reach the store.
+            NodeError::Router(Error::Store(_)) => Code::Unavailable,
+            NodeError::NotStarted(_) | NodeError::NotEnded(_) | NodeError::Router(_) => Code::Aborted,
         };
         Self::new(code, error.to_string())
     }
