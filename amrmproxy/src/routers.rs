@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::Stream;
 use parking_lot::Mutex;
-use plait_policy::{Resources, SpanKind, SubclusterId, Usage};
+use plait_policy::{SpanKind, SubclusterId, Usage};
 use plait_proto::control::Link;
 use plait_proto::control::node::{self, node_client::NodeClient};
 use plait_proto::yarn::{ApplicationAclMap, ApplicationAttemptId, ApplicationId, Token};
@@ -172,8 +172,7 @@ fn view(view: node::View, descriptions: &mut Descriptions) -> View {
 }
 
 fn metering(it: node::Metering) -> Metering {
-    let limit = it.limit.unwrap_or_default().of.into_iter().collect();
-    Metering { queue: it.queue, master: it.master.map(resources).unwrap_or_default(), limit }
+    Metering { queue: it.queue, master: it.master.unwrap_or_default().into(), limit: it.limit }
 }
 
 fn subcluster(it: node::Subcluster) -> Option<Subcluster> {
@@ -184,7 +183,7 @@ fn subcluster(it: node::Subcluster) -> Option<Subcluster> {
         available: it.available,
         has_secondary: it.has_secondary,
         queue: it.queue,
-        largest_container: it.largest_container.map(resources),
+        largest_container: it.largest_container.map(Into::into),
         labels: it.labels.map(|labels| labels.names.into_iter().collect()),
     })
 }
@@ -192,11 +191,7 @@ fn subcluster(it: node::Subcluster) -> Option<Subcluster> {
 fn survey(reply: node::SurveyReply) -> Survey {
     let ids = |owners: node::Owners| owners.subclusters.iter().filter_map(|id| id.parse().ok()).collect();
     Survey {
-        room: reply.room.into_iter().filter_map(|(id, room)| Some((id.parse().ok()?, resources(room)))).collect(),
+        room: reply.room.into_iter().filter_map(|(id, room)| Some((id.parse().ok()?, room.into()))).collect(),
         owners: reply.owners.into_iter().map(|(place, owners)| (place, ids(owners))).collect(),
     }
-}
-
-fn resources(amount: node::Amount) -> Resources {
-    amount.of.iter().fold(Resources::default(), |sum, (name, value)| sum.with(name, *value))
 }

@@ -177,11 +177,16 @@ pub fn put(out: &mut impl BufMut, number: u32, value: Value<'_>) {
             out.put_u32_le(value);
         }
         Value::Bytes(bytes) => {
-            encode_key(number, WireType::LengthDelimited, out);
-            encode_varint(bytes.len() as u64, out);
+            open(out, number, bytes.len());
             out.put_slice(bytes);
         }
     }
+}
+
+/// Starts a string or a nested message. The caller appends its `length` bytes.
+pub fn open(out: &mut impl BufMut, number: u32, length: usize) {
+    encode_key(number, WireType::LengthDelimited, out);
+    encode_varint(length as u64, out);
 }
 
 /// Appends a nested message.

@@ -1,11 +1,12 @@
 //! The store's view of the federation, joined with this Router's upstreams and the parsed policy.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use plait_policy::{Policy, Release, Snapshot, SpanSettings, SpanVersions, SubclusterId};
-use plait_store::{View, Watch};
+use plait_store::{Report, View, Watch};
 
 use crate::security::{Security, Terms};
 use crate::{Error, Result, Upstream};
@@ -24,6 +25,7 @@ pub struct Federation {
     pub(crate) terms: Arc<Terms>,
     /// What every proxy is told of each upstream, encoded.
     pub(crate) descriptions: OnceLock<Vec<Vec<u8>>>,
+    releases: OnceLock<HashMap<SubclusterId, Release>>,
 }
 
 impl Federation {
@@ -36,7 +38,9 @@ impl Federation {
     }
 
     pub(crate) fn release(&self, id: &SubclusterId) -> Option<Release> {
-        Release::of(&self.view.reports.get(id)?.hadoop_version)
+        let read =
+            |(id, report): (&SubclusterId, &Arc<Report>)| Some((id.clone(), Release::of(&report.hadoop_version)?));
+        self.releases.get_or_init(|| self.view.reports.iter().filter_map(read).collect()).get(id).copied()
     }
 
     /// Whether Hadoop's versions let a job at home in one sub-cluster take containers in another.
@@ -80,6 +84,7 @@ impl Federation {
             policy: parsed.map_or_else(|| self.policy.clone(), Arc::new),
             terms,
             descriptions: OnceLock::new(),
+            releases: OnceLock::new(),
             view,
         }
     }

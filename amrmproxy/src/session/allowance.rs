@@ -184,9 +184,8 @@ impl Session {
     }
 
     /// Whether a grant is within the cap. One may not be, if the cap fell or the grant is larger than the ask.
-    pub(super) fn may_hold(&mut self, key: Key, granted: &Resource) -> bool {
+    pub(super) fn may_hold(&mut self, key: Key, granted: &Resources) -> bool {
         let Some(meter) = &mut self.meter else { return true };
-        let granted = Resources::from(granted);
         if let Some(size) = self.ledger.group(key).map(|group| &group.size).or(self.withheld.size_of(key))
             && meter.granted_size(size).is_none_or(|known| known.memory_mb < granted.memory_mb)
         {
@@ -194,7 +193,7 @@ impl Session {
             meter.sizes.truncate(MAX_SIZES - 1);
             meter.sizes.insert(0, (size.clone(), granted.clone()));
         }
-        self.leeway().containers_of(&granted) > 0
+        self.leeway().containers_of(granted) > 0
     }
 
     /// What RMs make of an ask of this size, as far as we know.

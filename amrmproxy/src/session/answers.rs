@@ -6,7 +6,7 @@ use plait_policy::{Resources, SubclusterId};
 use plait_proto::exit_status::ABORTED;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
-    AllocateResponse as Reply, Container, ContainerId, ContainerState, ContainerStatus, NmToken, NodeReport, NodeState,
+    AllocateResponse as Reply, ContainerId, ContainerState, ContainerStatus, NmToken, NodeReport, NodeState,
     NodeUpdateType, Token,
 };
 use prost::Message;
@@ -15,18 +15,18 @@ use super::containers::Sighting;
 use super::federation::Site;
 use super::ledger::Key;
 use super::link::{Blame, Outcome};
-use super::messages::{Allocation, Piece, Registration};
-use super::outbox::Grant;
+use super::messages::{Allocation, Granted, Piece, Registration};
+use super::outbox::{Grant, KEY_AND_LENGTH};
 use super::{Action, HOME, Notice, Session, SiteIndex};
 
 impl Session {
     pub(super) fn on_answer(&mut self, subcluster: &SubclusterId, result: Result<Bytes, CallError>) {
         let Some(site) = self.index_of(subcluster) else { return };
         let now = self.now;
-        match self.link(site).answered(result.as_deref(), now) {
+        match self.link(site).answered(result.as_ref(), now) {
             Outcome::Registered(registration) => self.on_registered(site, registration),
             Outcome::Allocated(allocation) => self.on_allocation(site, *allocation),
-            Outcome::Finished(reply) if site == HOME => self.on_home_finished(reply.map(Bytes::copy_from_slice)),
+            Outcome::Finished(reply) if site == HOME => self.on_home_finished(reply.cloned()),
             Outcome::Finished(_) => self.link(site).close(),
             // Either says that the home knows more of this AM than we do, which only the AM can sort out.
             Outcome::AlreadyRegistered(exception) | Outcome::Restarted(exception) if !self.master.is_confirmed() => {
@@ -41,7 +41,7 @@ impl Session {
         }
     }
 
-    fn on_registered(&mut self, site: SiteIndex, registration: Registration<'_>) {
+    fn on_registered(&mut self, site: SiteIndex, registration: Registration) {
         if site == HOME && !self.master.is_confirmed() {
             self.master.confirmation = Some(registration.bare);
             self.actions.push_back(Action::Watch);
@@ -81,7 +81,9 @@ impl Session {
         for Piece { view, raw } in allocation.updated {
             self.link(site).told.end_update(view.container.id);
             if self.containers.site_of(view.container.id) == Some(site) {
-                self.containers.hold(site, &view.container);
+                let (id, key) = (view.container.id, Key::of_container(&view.container));
+                let size = Resources::from(&view.container.resource);
+                self.containers.hold(site, &Granted { id, key, size, ..Granted::default() });
                 self.outbox.add(Reply::UPDATED_CONTAINERS, &raw);
             }
         }
@@ -93,6 +95,7 @@ impl Session {
             self.link(site).told.end_scheduling(&view.request);
             self.outbox.add(Reply::REJECTED_SCHEDULING_REQUESTS, &raw);
         }
+        self.outbox.reserve(allocation.completed.iter().map(|(_, status)| status.len() + KEY_AND_LENGTH).sum());
         allocation.completed.into_iter().for_each(|(id, status)| self.on_completed(site, id, status));
         for id in forgotten {
             if self.containers.site_of(id) == Some(site) {
@@ -119,34 +122,32 @@ impl Session {
     }
 
     /// An RM sends a node's token once, even if the container that it came with is surplus.
-    fn take_nm_tokens(&mut self, site: SiteIndex, tokens: Vec<&[u8]>) {
-        for token in tokens {
-            if site != HOME
-                && let Ok(Some(Ok(node))) = wire::find(token, NmToken::NODE_ID).map(|node| node.map(Value::message))
-            {
+    fn take_nm_tokens(&mut self, site: SiteIndex, tokens: Vec<Bytes>) {
+        for token in tokens.iter().filter(|_| site != HOME) {
+            if let Ok(Some(Ok(node))) = wire::find(token, NmToken::NODE_ID).map(|node| node.map(Value::message)) {
                 self.nodes.insert(site, &node);
             }
-            self.outbox.nm_tokens.push(Bytes::copy_from_slice(token));
         }
+        self.outbox.nm_tokens.extend(tokens);
     }
 
     /// A container on a node whose token we never got shows that another registration took that token.
-    fn rejoin_for_unknown_nodes(&mut self, site: SiteIndex, granted: &[Piece<Container>]) -> bool {
-        let unknown = granted.iter().filter(|container| self.nodes.insert(site, &container.view.node_id)).count();
+    fn rejoin_for_unknown_nodes(&mut self, site: SiteIndex, granted: &[Granted]) -> bool {
+        let unknown = granted.iter().filter(|container| self.nodes.insert(site, &container.node())).count();
         if unknown > 0 {
             self.link(site).rejoin();
         }
         unknown > 0
     }
 
-    fn on_inherited(&mut self, site: SiteIndex, container: Piece<Container>) {
-        match self.containers.sight(site, container.view.id) {
+    fn on_inherited(&mut self, site: SiteIndex, container: Granted) {
+        match self.containers.sight(site, container.id) {
             Sighting::Repeat => {}
             Sighting::New if self.inherits_from(site) => {
-                self.containers.hold(site, &container.view);
+                self.containers.hold(site, &container);
                 self.outbox.inherited.push(container.raw);
             }
-            Sighting::New | Sighting::Clash => self.release_unseen(site, &container.view),
+            Sighting::New | Sighting::Clash => self.release_unseen(site, &container),
         }
     }
 
@@ -155,29 +156,29 @@ impl Session {
         site == HOME || (self.attempt.attempt_id > 1 && self.rules.as_ref().is_some_and(|rules| rules.keep_containers))
     }
 
-    fn on_grant(&mut self, site: SiteIndex, container: Piece<Container>) {
-        let (key, now) = (Key::of_container(&container.view), self.now);
-        let sighting = self.containers.sight(site, container.view.id);
+    fn on_grant(&mut self, site: SiteIndex, container: Granted) {
+        let (key, now) = (container.key, self.now);
+        let sighting = self.containers.sight(site, container.id);
         if sighting == Sighting::Repeat {
             return;
         }
-        let size = Resources::from(&container.view.resource);
+        let size = container.size.clone();
         if sighting == Sighting::Clash && !std::mem::replace(&mut self.link(site).clashed, true) {
-            self.report(site, Notice::Clash(container.view.id));
+            self.report(site, Notice::Clash(container.id));
         }
         if site == HOME && self.master.uses_scheduling_requests && self.ledger.group(key).is_none() {
             self.link(HOME).told.granted_scheduled(key, sighting == Sighting::New);
             if sighting == Sighting::Clash {
-                return self.link(HOME).told.release(container.view.id);
+                return self.link(HOME).told.release(container.id);
             }
-            if !self.may_hold(key, &container.view.resource) {
+            if !self.may_hold(key, &container.size) {
                 self.withheld.want_again(key);
-                return self.link(HOME).told.release(container.view.id);
+                return self.link(HOME).told.release(container.id);
             }
-            self.containers.hold(site, &container.view);
-            self.outbox.grants.insert(container.view.id, Grant { site, container: container.raw, claim: None });
+            self.containers.hold(site, &container);
+            self.outbox.grants.insert(container.id, Grant { site, container: container.raw, claim: None });
         } else if sighting == Sighting::Clash {
-            self.release_unseen(site, &container.view);
+            self.release_unseen(site, &container);
         } else if let Some(place) = self.offer(site, container) {
             self.link(site).told.granted(key, place.as_deref());
             self.placement.granted(key, site, now);
@@ -188,16 +189,15 @@ impl Session {
     }
 
     /// Queues a container for the AM if it wants one, and tells which host or rack that used up. Else releases it.
-    fn offer(&mut self, site: SiteIndex, container: Piece<Container>) -> Option<Option<String>> {
-        let Piece { view, raw } = container;
-        let is_allowed = self.may_hold(Key::of_container(&view), &view.resource);
-        let claim = is_allowed.then(|| self.ledger.claim(&view, |rack| self.places.concerns(rack, site)));
+    fn offer(&mut self, site: SiteIndex, container: Granted) -> Option<Option<String>> {
+        let is_allowed = self.may_hold(container.key, &container.size);
+        let claim = is_allowed.then(|| self.ledger.claim(&container, |rack| self.places.concerns(rack, site)));
         let Some(claim) = claim.flatten() else {
-            self.release_unseen(site, &view);
+            self.release_unseen(site, &container);
             return None;
         };
-        self.containers.hold(site, &view);
-        self.outbox.grants.insert(view.id, Grant { site, container: raw, claim: Some(claim.clone()) });
+        self.containers.hold(site, &container);
+        self.outbox.grants.insert(container.id, Grant { site, container: container.raw, claim: Some(claim.clone()) });
         self.review_links();
         Some(claim.place)
     }
@@ -207,10 +207,10 @@ impl Session {
     }
 
     /// The RM has counted the container against an ask and we have not, so it must hear that ask again.
-    fn release_unseen(&mut self, site: SiteIndex, container: &Container) {
+    fn release_unseen(&mut self, site: SiteIndex, container: &Granted) {
         let told = &mut self.link(site).told;
         told.release(container.id);
-        told.doubt_group(Key::of_container(container));
+        told.doubt_group(container.key);
     }
 
     /// Takes grants out of the next reply, and wants them again.
@@ -231,7 +231,7 @@ impl Session {
     /// Releases the grants of a site that the AM has not seen yet, because it could not start them.
     fn void_grants(&mut self, site: SiteIndex) {
         for grant in self.take_back_grants(|grant| grant.site == site) {
-            self.release_unseen(site, &grant.read().view);
+            self.release_unseen(site, &grant.read());
         }
     }
 
@@ -281,7 +281,7 @@ impl Session {
     }
 
     pub(super) fn give_up_on_silent_secondaries(&mut self) {
-        for site in HOME + 1..self.sites.len() {
+        for site in HOME + 1..self.linked_end {
             let Some(link) = self.sites[site].link.as_deref().filter(|link| link.token.is_some()) else { continue };
             if !self.sites[site].listed && link.is_lagging(self.now) {
                 self.close_secondary(site, "it has left the federation".to_owned());

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use plait_policy::Resources;
-use plait_proto::yarn::{Container, ContainerId};
+use plait_proto::yarn::ContainerId;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::messages::Granted;
 use super::{HOME, SiteIndex};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,8 +58,8 @@ impl Containers {
         self.seen.values().any(|ids| ids.contains(id))
     }
 
-    pub(super) fn hold(&mut self, site: SiteIndex, container: &Container) {
-        let held = Held { site, size: Resources::from(&container.resource), priority: container.priority.priority };
+    pub(super) fn hold(&mut self, site: SiteIndex, container: &Granted) {
+        let held = Held { site, size: container.size.clone(), priority: container.key.0 };
         self.usage += &held.size;
         let alike = self.held.range(..container.id).next_back().map(|(_, it)| it).filter(|it| ***it == held);
         let held = alike.cloned().unwrap_or_else(|| Arc::new(held));

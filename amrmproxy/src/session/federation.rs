@@ -121,7 +121,7 @@ impl Site {
 }
 
 impl Session {
-    pub(super) fn on_view(&mut self, view: View) {
+    pub(super) fn on_view(&mut self, mut view: View) {
         if view.superseded {
             return self.on_superseded();
         }
@@ -129,6 +129,8 @@ impl Session {
         self.sites[HOME + 1..].iter_mut().for_each(|site| site.listed = false);
         self.sites.reserve_exact(view.subclusters.len().saturating_sub(self.sites.len()));
         let mut index = HOME;
+        self.weighted_end = HOME + 1;
+        view.subclusters.sort_by_key(|info| info.weight <= 0.0);
         for info in view.subclusters {
             // Each view lists them in the same order, so the search starts at the last one found.
             let known = (index..self.sites.len()).chain(0..index).find(|site| self.sites[*site].info.id == info.id);
@@ -136,14 +138,17 @@ impl Session {
                 self.sites.push(Site::new(info.clone()));
                 self.sites.len() - 1
             });
-            let site = &mut self.sites[index];
-            match &site.link {
+            match &self.sites[index].link {
                 _ if index == HOME => {}
-                None if info.has_secondary => site.link = Some(Box::default()),
+                None if info.has_secondary => self.add_link(index),
                 // The store has lost it, and nobody else could end it.
-                Some(link) if link.token.is_some() && !info.has_secondary => site.publication.due = true,
+                Some(link) if link.token.is_some() && !info.has_secondary => self.sites[index].publication.due = true,
                 _ => {}
             }
+            if info.weight > 0.0 {
+                self.weighted_end = self.weighted_end.max(index + 1);
+            }
+            let site = &mut self.sites[index];
             (site.info, site.listed) = (info, true);
         }
         // Only a job that spans needs its view when no Router is up.
@@ -167,21 +172,19 @@ impl Session {
 
     pub(super) fn may_span(&self) -> bool {
         let spans = self.rules.as_ref().is_some_and(|rules| rules.kind != SpanKind::Home);
-        spans && self.sites[HOME + 1..].iter().any(|site| site.listed && site.info.weight > 0.0)
+        spans && self.sites[HOME + 1..self.weighted_end].iter().any(|site| site.listed && site.info.weight > 0.0)
     }
 
     pub(super) fn ask_routers(&mut self) {
         self.places.refresh(&self.ledger, self.now);
         let has_asks = self.placement.has_asks();
-        if has_asks
-            && self.may_span()
-            && let Some(places) = self.places.start_survey(self.placement.needs_room(), self.now)
-        {
+        if has_asks && self.places.is_survey_due(self.placement.needs_room(), self.now) && self.may_span() {
+            let places = self.places.start_survey(self.now);
             let listed = self.sites.iter().filter(|site| site.listed && site.info.weight > 0.0);
             let queues = listed.map(|site| (site.info.id.clone(), site.info.queue.clone())).collect();
             self.actions.push_back(Action::Survey { queues, places });
         }
-        for site in HOME + 1..self.sites.len() {
+        for site in HOME + 1..self.linked_end {
             self.open_if_due(site, has_asks);
             self.publish_if_due(site);
         }
@@ -202,7 +205,7 @@ impl Session {
     /// How many more sub-clusters the job may touch.
     pub(super) fn spare_subclusters(&self) -> usize {
         let most = self.rules.as_ref().and_then(|rules| rules.max_subclusters).unwrap_or(usize::MAX);
-        most.saturating_sub(self.sites.iter().filter(|site| site.is_touched()).count())
+        most.saturating_sub(self.sites[..self.linked_end].iter().filter(|site| site.is_touched()).count())
     }
 
     pub(super) fn on_opened(&mut self, subcluster: &SubclusterId, outcome: Opened) {

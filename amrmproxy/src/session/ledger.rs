@@ -4,24 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use plait_policy::Resources;
-use plait_proto::wire;
-use plait_proto::yarn::{Container, ExecutionType, ResourceBlacklistRequest, ResourceRequest, SchedulingRequest};
+use plait_proto::yarn::{Container, ExecutionType, ResourceBlacklistRequest, SchedulingRequest};
 use serde::{Deserialize, Serialize};
 
-use super::messages::Piece;
+use super::messages::{Ask, Granted};
 
 /// The place name of a group's total.
 pub(super) const ANY: &str = "*";
 
 /// A priority and an allocation request id. As in an RM, neither size nor execution type is part of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Key(pub i32, pub i64);
 
 impl Key {
-    pub(super) fn of_ask(ask: &ResourceRequest) -> Self {
-        Self(ask.priority.priority, ask.allocation_request_id)
-    }
-
     pub(super) fn of_scheduling(request: &SchedulingRequest) -> Self {
         Self(request.priority.priority, request.allocation_request_id)
     }
@@ -100,10 +95,10 @@ impl Group {
     }
 
     /// The entry that a container answers, if it is certain. The outer `None` says that the group cannot use it.
-    fn place_of(&self, container: &Container, is_there: impl Fn(&str) -> bool) -> Option<Option<String>> {
+    fn place_of(&self, container: &Granted, is_there: impl Fn(&str) -> bool) -> Option<Option<String>> {
         let wanted = |place: &String| self.entries.get(place).is_some_and(|entry| entry.count > 0);
-        let (node, names_places) = (&container.node_id, self.entries.len() > 1);
-        let host = names_places.then(|| [node.host.clone(), node.to_string()].into_iter().find(wanted)).flatten();
+        let node = (self.entries.len() > 1).then(|| container.node());
+        let host = node.and_then(|node| [node.host.clone(), node.to_string()].into_iter().find(wanted));
         if host.is_some() || !self.is_strict() {
             return Some(host);
         }
@@ -114,33 +109,25 @@ impl Group {
     }
 }
 
-/// Hadoop 2 reads a missing allocation request id as 0, and Hadoop 3 as -1. Once it is spelled out, every RM grants under
-/// the ask's own [`Key`].
-fn template_of(Piece { view, raw }: &Piece<ResourceRequest>) -> Bytes {
-    let Ok(mut template) = wire::without(raw, &[ResourceRequest::NUM_CONTAINERS]) else { return raw.clone() };
-    if wire::find(raw, ResourceRequest::ALLOCATION_REQUEST_ID) == Ok(None) {
-        wire::put(&mut template, ResourceRequest::ALLOCATION_REQUEST_ID, view.allocation_request_id.into());
-    }
-    template.into()
-}
-
 impl Ledger {
-    pub(super) fn set(&mut self, ask: &Piece<ResourceRequest>) {
-        let (view, template) = (&ask.view, template_of(ask));
-        let group = self.groups.entry(Key::of_ask(view)).or_default();
+    pub(super) fn set(&mut self, ask: Ask<'_>) {
+        let Ask { key, place, count, relaxed, total, template } = ask;
+        let group = self.groups.entry(key).or_default();
         self.revisions += 1;
         let mut revision = self.revisions;
-        if view.resource_name == ANY {
-            group.size = Resources::from(&view.capability);
-            group.label = view.node_label_expression().trim().to_owned();
-            let execution = view.execution_type_request.map(|request| request.execution_type());
+        if let Some(total) = total {
+            group.size = Resources::from(&total.capability);
+            group.label = total.node_label_expression().trim().to_owned();
+            let execution = total.execution_type_request.map(|request| request.execution_type());
             group.opportunistic = execution == Some(ExecutionType::Opportunistic);
             // We know what each RM has left of a total. Of a rack we do not, so that is always passed on.
             revision = group.total().filter(|old| old.template == template).map_or(revision, |old| old.revision);
         }
-        let entry =
-            Entry { count: view.num_containers.max(0) as u32, relaxed: view.relax_locality, template, revision };
-        group.entries.insert(view.resource_name.clone(), entry);
+        let entry = Entry { count, relaxed, template, revision };
+        match group.entries.get_mut(place) {
+            Some(known) => *known = entry,
+            None => drop(group.entries.insert(place.to_owned(), entry)),
+        }
     }
 
     /// An RM adds first and then removes.
@@ -152,10 +139,10 @@ impl Ledger {
     }
 
     /// Counts a container against its ask, if there is one for it. `is_there` knows the racks of its sub-cluster.
-    pub(super) fn claim(&mut self, container: &Container, is_there: impl Fn(&str) -> bool) -> Option<Claim> {
-        let key = Key::of_container(container);
+    pub(super) fn claim(&mut self, container: &Granted, is_there: impl Fn(&str) -> bool) -> Option<Claim> {
+        let key = container.key;
         let group = self.groups.get(&key)?;
-        if group.wanted() == 0 || container.resource.memory < group.size.memory_mb {
+        if group.wanted() == 0 || container.size.memory_mb < group.size.memory_mb {
             return None;
         }
         let claim = Claim { key, place: group.place_of(container, is_there)? };
@@ -203,23 +190,5 @@ impl Ledger {
 
     pub(super) fn len(&self) -> usize {
         self.blacklist.len() + self.groups.values().map(|group| group.entries.len()).sum::<usize>()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use plait_proto::wire::Value;
-    use prost::Message;
-
-    use super::*;
-
-    #[test]
-    fn an_ask_without_an_allocation_request_id_goes_to_an_rm_with_one() {
-        const ID: u32 = ResourceRequest::ALLOCATION_REQUEST_ID;
-        let raw = Bytes::from(wire::without(&ResourceRequest::default().encode_to_vec(), &[ID]).unwrap());
-
-        let template = template_of(&Piece { view: ResourceRequest::decode(raw.clone()).unwrap(), raw });
-
-        assert_eq!(wire::find(&template, ID), Ok(Some(Value::from(-1_i64))));
     }
 }

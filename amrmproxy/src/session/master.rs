@@ -192,7 +192,7 @@ impl Session {
 
         let now = self.now;
         let until = if self.link(HOME).is_quick(now) { now + HOME_WAIT } else { now };
-        let asked = heartbeat.asks.iter().map(|ask| Key::of_ask(&ask.view)).collect();
+        let asked = heartbeat.asks.iter().map(|ask| ask.key).collect();
         if heartbeat.items() > 0 {
             self.take_in(heartbeat, &asked);
         }
@@ -200,14 +200,14 @@ impl Session {
         Ok(())
     }
 
-    fn check(&self, heartbeat: &Heartbeat) -> Result<(), Exception> {
+    fn check(&self, heartbeat: &Heartbeat<'_>) -> Result<(), Exception> {
         if heartbeat.items() == 0 {
             return Ok(());
         }
         if heartbeat.blacklist.blacklist_additions.iter().any(|place| place == ANY) {
             return Err(Exception::new(class::INVALID_BLACKLIST, "Cannot add * to the blacklist!"));
         }
-        let asks = !heartbeat.scheduling.is_empty() || heartbeat.asks.iter().any(|ask| ask.view.num_containers > 0);
+        let asks = !heartbeat.scheduling.is_empty() || heartbeat.asks.iter().any(|ask| ask.count > 0);
         if asks && self.rules.as_ref().is_some_and(|rules| rules.kind == SpanKind::Reject) {
             let message = "The federation's policy has span = \"reject\" for this job, so it gets no containers.";
             return Err(Exception::new(class::YARN, message));
@@ -221,12 +221,12 @@ impl Session {
         Ok(())
     }
 
-    fn take_in(&mut self, heartbeat: Heartbeat, asked: &BTreeSet<Key>) {
+    fn take_in(&mut self, heartbeat: Heartbeat<'_>, asked: &BTreeSet<Key>) {
         // The AM's counts know nothing of grants that still wait here, so those are weighed against the new counts.
         let undelivered = self.take_back_grants(|grant| grant.claim.as_ref().is_some_and(|it| asked.contains(&it.key)));
-        for ask in &heartbeat.asks {
+        for ask in heartbeat.asks {
+            self.places.note(ask.place);
             self.ledger.set(ask);
-            self.places.note(&ask.view.resource_name);
         }
         undelivered.into_iter().for_each(|grant| self.offer_again(grant));
         self.ledger.change_blacklist(heartbeat.blacklist);

@@ -1,16 +1,17 @@
 //! Allocate requests and replies, taken apart so that each piece keeps its own bytes.
 
 use bytes::Bytes;
+use plait_policy::Resources;
 use plait_proto::wire::{self, Field, Malformed};
 use plait_proto::yarn::{
-    AllocateRequest, AllocateResponse, Container, ContainerId, ContainerStatus, EnhancedHeadroom, PreemptionMessage,
-    RegisterApplicationMasterResponse, RejectedSchedulingRequest, Resource, ResourceBlacklistRequest,
-    ResourceInformation, ResourceRequest, SchedulerResourceTypes, SchedulingRequest, Token, UpdateContainerError,
-    UpdateContainerRequest, UpdatedContainer,
+    AllocateRequest, AllocateResponse, Container, ContainerId, ContainerStatus, EnhancedHeadroom, NodeId,
+    PreemptionMessage, Priority, RegisterApplicationMasterResponse, RejectedSchedulingRequest, Resource,
+    ResourceBlacklistRequest, ResourceInformation, ResourceRequest, SchedulerResourceTypes, SchedulingRequest, Token,
+    UpdateContainerError, UpdateContainerRequest, UpdatedContainer,
 };
 use prost::Message;
 
-use super::ledger::ANY;
+use super::ledger::{ANY, Key};
 
 /// A nested message: what we read of it, and what we pass on.
 pub(super) struct Piece<M> {
@@ -20,55 +21,94 @@ pub(super) struct Piece<M> {
 }
 
 impl<M: Message + Default> Piece<M> {
-    fn read(bytes: &[u8]) -> Result<Self, Malformed> {
-        let raw = Bytes::copy_from_slice(bytes);
-        Ok(Self { view: M::decode(raw.clone())?, raw })
-    }
-
     fn of(field: Field<'_>) -> Result<Self, Malformed> {
-        Self::read(bytes(field)?)
+        let raw = Bytes::copy_from_slice(bytes(field)?);
+        Ok(Self { view: M::decode(raw.clone())?, raw })
     }
 }
 
-impl Piece<Container> {
-    /// Most of a busy proxy's bytes are grants, so this reads only the id, the node, the size and the ask's key.
-    pub(super) fn grant(raw: &[u8]) -> Result<Self, Malformed> {
-        let mut view = Container::default();
-        for field in wire::fields(raw) {
+/// A container. Most of a busy proxy's bytes are these, so little of one is read, and none of it is copied.
+#[derive(Default)]
+pub(super) struct Granted {
+    pub id: ContainerId,
+    pub key: Key,
+    pub size: Resources,
+    /// It keeps its RM's whole reply alive, until the AM's next call.
+    pub raw: Bytes,
+}
+
+impl Granted {
+    pub(super) fn read(raw: Bytes) -> Result<Self, Malformed> {
+        let mut it = Self { key: Key::of_container(&Container::default()), ..Self::default() };
+        for field in wire::fields(&raw) {
             let field = field?;
             match field.number {
-                Container::ID => view.id = field.value.message()?,
-                Container::NODE_ID => view.node_id = field.value.message()?,
-                Container::RESOURCE => view.resource = size(bytes(field)?)?,
-                Container::PRIORITY => view.priority = field.value.message()?,
-                Container::ALLOCATION_REQUEST_ID => view.allocation_request_id = field.value.int().ok_or(Malformed)?,
+                Container::ID => it.id = field.value.message()?,
+                Container::RESOURCE => it.size = size(bytes(field)?)?,
+                Container::PRIORITY => it.key.0 = field.value.message::<Priority>()?.priority,
+                Container::ALLOCATION_REQUEST_ID => it.key.1 = field.value.int().ok_or(Malformed)?,
                 _ => {}
             }
         }
-        Ok(Self { view, raw: Bytes::copy_from_slice(raw) })
+        Ok(Self { raw, ..it })
+    }
+
+    pub(super) fn node(&self) -> NodeId {
+        wire::find(&self.raw, Container::NODE_ID).ok().flatten().and_then(|it| it.message().ok()).unwrap_or_default()
     }
 }
 
-impl Piece<ResourceRequest> {
-    /// A call may name thousands of hosts and racks. Only a total's size is ever looked at, so theirs stay unread.
-    fn ask(raw: &[u8]) -> Result<Self, Malformed> {
-        let (mut view, mut capability) = (ResourceRequest::default(), &[][..]);
+/// An ask. A call may have thousands for hosts and racks, and their sizes and labels are never looked at.
+pub(super) struct Ask<'a> {
+    pub key: Key,
+    pub place: &'a str,
+    pub count: u32,
+    pub relaxed: bool,
+    /// The whole of it, if it is a group's total.
+    pub total: Option<Box<ResourceRequest>>,
+    /// The message, less its count.
+    pub template: Bytes,
+}
+
+impl<'a> Ask<'a> {
+    fn read(raw: &'a [u8]) -> Result<Self, Malformed> {
+        const ID_BYTES: usize = 11;
+        let (mut view, mut place, mut has_id) = (ResourceRequest::default(), "", false);
+        let mut template = Vec::with_capacity(raw.len() + ID_BYTES);
         for field in wire::fields(raw) {
             let field = field?;
             match field.number {
-                ResourceRequest::CAPABILITY => capability = bytes(field)?,
-                _ => view.merge(field.raw)?,
+                ResourceRequest::NUM_CONTAINERS => {
+                    view.num_containers = int(field)?;
+                    continue;
+                }
+                ResourceRequest::RESOURCE_NAME => place = field.value.str().ok_or(Malformed)?,
+                ResourceRequest::PRIORITY => view.priority = field.value.message()?,
+                ResourceRequest::RELAX_LOCALITY => view.relax_locality = int(field)? != 0,
+                ResourceRequest::ALLOCATION_REQUEST_ID => {
+                    (view.allocation_request_id, has_id) = (field.value.int().ok_or(Malformed)?, true)
+                }
+                _ => {}
             }
+            template.extend_from_slice(field.raw);
         }
-        if view.resource_name == ANY {
-            view.capability = Resource::decode(capability)?;
+        // Hadoop 2 reads a missing id as 0, and Hadoop 3 as -1. Once it is spelled out, every RM grants under this key.
+        if !has_id {
+            wire::put(&mut template, ResourceRequest::ALLOCATION_REQUEST_ID, view.allocation_request_id.into());
         }
-        Ok(Self { view, raw: Bytes::copy_from_slice(raw) })
+        Ok(Self {
+            key: Key(view.priority.priority, view.allocation_request_id),
+            place,
+            count: view.num_containers.max(0) as u32,
+            relaxed: view.relax_locality,
+            total: (place == ANY).then(|| Box::decode(raw)).transpose()?,
+            template: template.into_boxed_slice().into(),
+        })
     }
 }
 
-/// It leaves out the entries of the list that only repeat memory and cores.
-fn size(resource: &[u8]) -> Result<Resource, Malformed> {
+/// It skips the entries of the list that only repeat memory and cores.
+pub(super) fn size(resource: &[u8]) -> Result<Resources, Malformed> {
     let mut size = Resource::default();
     for field in wire::fields(resource) {
         let field = field?;
@@ -82,13 +122,21 @@ fn size(resource: &[u8]) -> Result<Resource, Malformed> {
             _ => {}
         }
     }
-    Ok(size)
+    Ok(Resources::from(&size))
 }
 
 /// A container's status, with the id that it is about.
 fn status(raw: &[u8]) -> Result<(ContainerId, &[u8]), Malformed> {
     let id = wire::repeated(raw, ContainerStatus::CONTAINER_ID).next().ok_or(Malformed)??;
     Ok((ContainerId::decode(id)?, raw))
+}
+
+/// The first item makes room for all of its kind in the message.
+fn push<T>(list: &mut Vec<T>, item: T, message: &[u8], field: Field<'_>) {
+    if list.is_empty() {
+        list.reserve_exact(wire::repeated(message, field.number).count());
+    }
+    list.push(item);
 }
 
 fn bytes(field: Field<'_>) -> Result<&[u8], Malformed> {
@@ -109,10 +157,10 @@ pub(super) fn previous_response_id(id: i32) -> i32 {
 
 /// An AM's allocate request.
 #[derive(Default)]
-pub(super) struct Heartbeat {
+pub(super) struct Heartbeat<'a> {
     pub response_id: i32,
     pub progress: f32,
-    pub asks: Vec<Piece<ResourceRequest>>,
+    pub asks: Vec<Ask<'a>>,
     pub releases: Vec<ContainerId>,
     pub blacklist: ResourceBlacklistRequest,
     pub updates: Vec<Piece<UpdateContainerRequest>>,
@@ -121,16 +169,16 @@ pub(super) struct Heartbeat {
     pub rest: Vec<u8>,
 }
 
-impl Heartbeat {
-    pub(super) fn read(body: &[u8]) -> Result<Self, Malformed> {
+impl<'a> Heartbeat<'a> {
+    pub(super) fn read(body: &'a [u8]) -> Result<Self, Malformed> {
         let mut it = Self::default();
         for field in wire::fields(body) {
             let field = field?;
             match field.number {
                 AllocateRequest::RESPONSE_ID => it.response_id = int(field)?,
                 AllocateRequest::PROGRESS => it.progress = field.value.float().ok_or(Malformed)?,
-                AllocateRequest::ASK => it.asks.push(Piece::ask(bytes(field)?)?),
-                AllocateRequest::RELEASE => it.releases.push(field.value.message()?),
+                AllocateRequest::ASK => push(&mut it.asks, Ask::read(bytes(field)?)?, body, field),
+                AllocateRequest::RELEASE => push(&mut it.releases, field.value.message()?, body, field),
                 AllocateRequest::BLACKLIST_REQUEST => it.blacklist.merge(bytes(field)?)?,
                 AllocateRequest::UPDATE_REQUESTS => it.updates.push(Piece::of(field)?),
                 AllocateRequest::SCHEDULING_REQUESTS => it.scheduling.push(Piece::of(field)?),
@@ -158,21 +206,21 @@ pub(super) struct Allocation<'a> {
     pub collector: Option<&'a [u8]>,
     pub token: Option<Token>,
     pub preemption: Option<PreemptionMessage>,
-    pub granted: Vec<Piece<Container>>,
-    pub inherited: Vec<Piece<Container>>,
+    pub granted: Vec<Granted>,
+    pub inherited: Vec<Granted>,
     pub completed: Vec<(ContainerId, &'a [u8])>,
     pub updated: Vec<Piece<UpdatedContainer>>,
     pub update_errors: Vec<Piece<UpdateContainerError>>,
     pub rejected: Vec<Piece<RejectedSchedulingRequest>>,
-    pub nm_tokens: Vec<&'a [u8]>,
+    pub nm_tokens: Vec<Bytes>,
     pub node_updates: Vec<&'a [u8]>,
     /// Whole fields that we do not know.
     pub rest: Vec<u8>,
 }
 
 impl<'a> Allocation<'a> {
-    pub(super) fn read(body: &'a [u8]) -> Result<Self, Malformed> {
-        let mut it = Self::default();
+    pub(super) fn read(body: &'a Bytes) -> Result<Self, Malformed> {
+        let (mut it, share) = (Self::default(), |field| bytes(field).map(|part| body.slice_ref(part)));
         for field in wire::fields(body) {
             let field = field?;
             match field.number {
@@ -184,13 +232,17 @@ impl<'a> Allocation<'a> {
                 AllocateResponse::COLLECTOR_INFO => it.collector = Some(bytes(field)?),
                 AllocateResponse::AM_RM_TOKEN => it.token = Some(field.value.message()?),
                 AllocateResponse::PREEMPT => it.preemption = Some(field.value.message()?),
-                AllocateResponse::ALLOCATED_CONTAINERS => it.granted.push(Piece::grant(bytes(field)?)?),
-                AllocateResponse::CONTAINERS_FROM_PREVIOUS_ATTEMPTS => it.inherited.push(Piece::of(field)?),
-                AllocateResponse::COMPLETED_CONTAINER_STATUSES => it.completed.push(status(bytes(field)?)?),
+                AllocateResponse::ALLOCATED_CONTAINERS => {
+                    push(&mut it.granted, Granted::read(share(field)?)?, body, field)
+                }
+                AllocateResponse::CONTAINERS_FROM_PREVIOUS_ATTEMPTS => it.inherited.push(Granted::read(share(field)?)?),
+                AllocateResponse::COMPLETED_CONTAINER_STATUSES => {
+                    push(&mut it.completed, status(bytes(field)?)?, body, field)
+                }
                 AllocateResponse::UPDATED_CONTAINERS => it.updated.push(Piece::of(field)?),
                 AllocateResponse::UPDATE_ERRORS => it.update_errors.push(Piece::of(field)?),
                 AllocateResponse::REJECTED_SCHEDULING_REQUESTS => it.rejected.push(Piece::of(field)?),
-                AllocateResponse::NM_TOKENS => it.nm_tokens.push(bytes(field)?),
+                AllocateResponse::NM_TOKENS => push(&mut it.nm_tokens, share(field)?, body, field),
                 AllocateResponse::UPDATED_NODES => it.node_updates.push(bytes(field)?),
                 _ => it.rest.extend_from_slice(field.raw),
             }
@@ -207,25 +259,43 @@ impl<'a> Allocation<'a> {
 }
 
 /// An RM's register reply.
-pub(super) struct Registration<'a> {
+pub(super) struct Registration {
     /// Without the two lists below.
     pub bare: Bytes,
-    pub inherited: Vec<Piece<Container>>,
-    pub nm_tokens: Vec<&'a [u8]>,
+    pub inherited: Vec<Granted>,
+    pub nm_tokens: Vec<Bytes>,
     pub counts_cores: bool,
 }
 
-impl<'a> Registration<'a> {
-    pub(super) fn read(body: &'a [u8]) -> Result<Self, Malformed> {
+impl Registration {
+    pub(super) fn read(body: &Bytes) -> Result<Self, Malformed> {
         const CONTAINERS: u32 = RegisterApplicationMasterResponse::CONTAINERS_FROM_PREVIOUS_ATTEMPTS;
         const TOKENS: u32 = RegisterApplicationMasterResponse::NM_TOKENS_FROM_PREVIOUS_ATTEMPTS;
         let bare = Bytes::from(wire::without(body, &[CONTAINERS, TOKENS])?);
         let types = RegisterApplicationMasterResponse::decode(bare.clone())?.scheduler_resource_types;
+        let list = |number| wire::repeated(body, number).map(|part| part.map(|part| body.slice_ref(part)));
         Ok(Self {
             bare,
-            inherited: wire::repeated(body, CONTAINERS).map(|it| Piece::read(it?)).collect::<Result<_, _>>()?,
-            nm_tokens: wire::repeated(body, TOKENS).collect::<Result<_, _>>()?,
+            inherited: list(CONTAINERS).map(|it| Granted::read(it?)).collect::<Result<_, _>>()?,
+            nm_tokens: list(TOKENS).collect::<Result<_, _>>()?,
             counts_cores: types.contains(&SchedulerResourceTypes::Cpu.into()),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plait_proto::wire::Value;
+
+    use super::*;
+
+    #[test]
+    fn an_ask_without_an_allocation_request_id_goes_to_an_rm_with_one() {
+        const ID: u32 = ResourceRequest::ALLOCATION_REQUEST_ID;
+        let raw = wire::without(&ResourceRequest::default().encode_to_vec(), &[ID]).unwrap();
+
+        let template = Ask::read(&raw).unwrap().template;
+
+        assert_eq!(wire::find(&template, ID), Ok(Some(Value::from(-1_i64))));
     }
 }

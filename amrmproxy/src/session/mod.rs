@@ -93,6 +93,12 @@ pub struct Session {
     rules: Option<Rules>,
     #[serde(serialize_with = "recovery::store_sites", deserialize_with = "recovery::restore_sites")]
     sites: Vec<Site>,
+    /// No site from this index on has a link. Most jobs use few of many, and a heartbeat looks no further.
+    #[serde(skip)]
+    linked_end: SiteIndex,
+    /// No site from this index on has a weight.
+    #[serde(skip)]
+    weighted_end: SiteIndex,
     places: Places,
     lifetime: Lifetime,
     #[serde(skip)]
@@ -126,6 +132,8 @@ impl Session {
             outbox: Outbox::default(),
             rules: None,
             sites: vec![Site::home(home, Link::with_token(token))],
+            linked_end: HOME + 1,
+            weighted_end: HOME + 1,
             places: Places::default(),
             lifetime: Lifetime::starting(now),
             placement: Placement::default(),
@@ -213,7 +221,7 @@ impl Session {
         if std::mem::take(&mut self.review_due) {
             self.links_mut().for_each(|link| link.told.review());
         }
-        for index in 0..self.sites.len() {
+        for index in 0..self.linked_end {
             if self.sites[index].link.is_none() || !self.may_call(index) {
                 continue;
             }
@@ -239,11 +247,19 @@ impl Session {
     }
 
     fn links(&self) -> impl Iterator<Item = (SiteIndex, &Link)> {
-        self.sites.iter().enumerate().filter_map(|(index, site)| Some((index, site.link.as_deref()?)))
+        self.sites[..self.linked_end]
+            .iter()
+            .enumerate()
+            .filter_map(|(index, site)| Some((index, site.link.as_deref()?)))
     }
 
     fn links_mut(&mut self) -> impl Iterator<Item = &mut Link> {
-        self.sites.iter_mut().filter_map(|site| site.link.as_deref_mut())
+        self.sites[..self.linked_end].iter_mut().filter_map(|site| site.link.as_deref_mut())
+    }
+
+    fn add_link(&mut self, site: SiteIndex) {
+        self.sites[site].link.get_or_insert_default();
+        self.linked_end = self.linked_end.max(site + 1);
     }
 
     fn link(&mut self, site: SiteIndex) -> &mut Link {

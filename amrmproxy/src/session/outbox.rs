@@ -5,16 +5,19 @@ use std::collections::BTreeMap;
 use bytes::{Bytes, BytesMut};
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
-    AllocateResponse as Reply, Container, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage,
-    Priority, RegisterApplicationMasterResponse as Welcome, Resource,
+    AllocateResponse as Reply, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage, Priority,
+    RegisterApplicationMasterResponse as Welcome, Resource,
 };
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::Claim;
 use super::link::Gauges;
-use super::messages::Piece;
+use super::messages::Granted;
 use super::{HOME, Session, SiteIndex};
+
+/// What a message of the usual size gains as a field.
+pub(super) const KEY_AND_LENGTH: usize = 3;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Outbox {
@@ -47,8 +50,8 @@ pub(super) struct Grant {
 }
 
 impl Grant {
-    pub(super) fn read(&self) -> Piece<Container> {
-        Piece::grant(&self.container).expect("it was read when it arrived")
+    pub(super) fn read(&self) -> Granted {
+        Granted::read(self.container.clone()).expect("it was read when it arrived")
     }
 }
 
@@ -57,15 +60,18 @@ impl Outbox {
         wire::put(&mut self.fields, number, Value::Bytes(message));
     }
 
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        self.fields.reserve(bytes);
+    }
+
     /// The application's, as the home last gave it. Higher is more important.
     pub(super) fn priority(&self) -> i32 {
         Priority::decode(&*self.priority).unwrap_or_default().priority
     }
 
     /// About how many bytes a reply will take, so that it is not moved as it grows.
-    fn reply_bytes(&self) -> usize {
+    pub(super) fn reply_bytes(&self) -> usize {
         const GAUGES: usize = 128;
-        const KEY_AND_LENGTH: usize = 3;
         let messages = self.grants.values().map(|grant| &grant.container).chain(&self.nm_tokens);
         GAUGES + self.fields.len() + messages.map(|message| KEY_AND_LENGTH + message.len()).sum::<usize>()
     }

@@ -1,6 +1,6 @@
 //! Which sub-clusters own the hosts and racks that the AM names, and when to ask a Router again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,9 +19,9 @@ const PLACES_PER_SURVEY: usize = 10_000;
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Places {
     /// No owners means that no sub-cluster has it.
-    owners: BTreeMap<String, Vec<SiteIndex>>,
+    owners: HashMap<String, Vec<SiteIndex>>,
     #[serde(skip)]
-    to_look_up: BTreeSet<String>,
+    to_look_up: HashSet<String>,
     #[serde(skip)]
     refresh_at: Time,
     /// The survey under way: when it left, and the places in it.
@@ -85,16 +85,17 @@ impl Places {
         }
     }
 
-    /// The places to ask about, if a survey is due.
-    pub(super) fn start_survey(&mut self, needs_room: bool, now: Time) -> Option<Vec<String>> {
+    pub(super) fn is_survey_due(&self, needs_room: bool, now: Time) -> bool {
         let rested = self.last.is_none_or(|(at, _)| now >= at + SURVEY_INTERVAL);
         let due = if self.to_look_up.is_empty() { needs_room && rested } else { rested || !self.last_failed() };
-        if !due || self.asking.is_some() {
-            return None;
-        }
-        let places: Vec<_> = std::iter::from_fn(|| self.to_look_up.pop_first()).take(PLACES_PER_SURVEY).collect();
+        due && self.asking.is_none()
+    }
+
+    /// Returns the places to ask about.
+    pub(super) fn start_survey(&mut self, now: Time) -> Vec<String> {
+        let places: Vec<_> = self.to_look_up.extract_if(|_| true).take(PLACES_PER_SURVEY).collect();
         self.asking = Some((now, places.clone()));
-        Some(places)
+        places
     }
 
     /// Returns whether any place has other owners now.

@@ -36,7 +36,7 @@ impl Session {
 
     /// The second part only ever grows.
     pub(crate) fn record_in_parts(&self) -> (Vec<u8>, &[u8]) {
-        let mut state = Vec::with_capacity(USUAL_STATE_BYTES + self.master.kept_bytes());
+        let mut state = Vec::with_capacity(USUAL_STATE_BYTES + self.master.kept_bytes() + self.outbox.reply_bytes());
         state.resize(HEADER, 0);
         // With names, so that a later version can add fields.
         rmp_serde::encode::write_named(&mut state, self).expect("a session has only plain data");
@@ -48,7 +48,8 @@ impl Session {
     pub fn restore(record: &[u8], settings: Settings, now: Time) -> Result<Self, BadRecord> {
         let (state, nodes) = split(record)?;
         let stored: Self = rmp_serde::from_slice(state).map_err(|_| BadRecord::Foreign)?;
-        let mut session = Self { settings, now, ..stored };
+        let mut session =
+            Self { settings, now, linked_end: stored.sites.len(), weighted_end: stored.sites.len(), ..stored };
         session.nodes.refill(nodes).map_err(|_| BadRecord::Damaged)?;
         session.places.forget_sites_from(session.sites.len());
         session.master.resume();

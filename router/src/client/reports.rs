@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 use plait_proto::wire::{self, Field, Malformed, Value};
 use plait_proto::yarn::{ApplicationId, ApplicationReport};
 use plait_proto::{SECONDARY_TAG, STRAY_COPY};
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
+use prost::encoding::{encoded_len_varint, key_len};
 
 use crate::merge::{Part, merge, tables};
 use crate::tracking::served_path;
@@ -47,18 +47,13 @@ impl<'a> Tracked<'a> {
         let Some(url) = &self.url else { return wire::put(out, number, Value::Bytes(self.message)) };
         let url_len = web_url.len() + url.path.len();
         let field_len = key_len(url.number) + encoded_len_varint(url_len as u64) + url_len;
-        open(out, number, self.message.len() - url.span.len() + field_len);
+        wire::open(out, number, self.message.len() - url.span.len() + field_len);
         out.extend_from_slice(&self.message[..url.span.start]);
-        open(out, url.number, url_len);
+        wire::open(out, url.number, url_len);
         out.extend_from_slice(web_url.as_bytes());
         out.extend_from_slice(url.path.as_bytes());
         out.extend_from_slice(&self.message[url.span.end..]);
     }
-}
-
-fn open(out: &mut Vec<u8>, number: u32, length: usize) {
-    encode_key(number, WireType::LengthDelimited, out);
-    encode_varint(length as u64, out);
 }
 
 /// An encoded `ApplicationReport`.

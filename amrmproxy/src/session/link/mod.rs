@@ -132,10 +132,10 @@ pub(super) struct Request {
 }
 
 pub(super) enum Outcome<'a> {
-    Registered(Registration<'a>),
+    Registered(Registration),
     AlreadyRegistered(Exception),
     Allocated(Box<Allocation<'a>>),
-    Finished(Result<&'a [u8], Exception>),
+    Finished(Result<&'a Bytes, Exception>),
     /// The RM has forgotten our asks. The link registers and asks again by itself.
     Restarted(Exception),
     Refused(Exception, Blame),
@@ -308,7 +308,7 @@ impl Link {
         Some(Request { method: Method::Allocate, body: body.into(), has_news })
     }
 
-    pub(super) fn answered<'a>(&mut self, result: Result<&'a [u8], &CallError>, now: Time) -> Outcome<'a> {
+    pub(super) fn answered<'a>(&mut self, result: Result<&'a Bytes, &CallError>, now: Time) -> Outcome<'a> {
         let (Some((method, _)), Some(sent_at)) = (&self.unanswered, self.timing.sent_at) else {
             return Outcome::Nothing;
         };
@@ -340,7 +340,7 @@ impl Link {
         }
     }
 
-    fn accept<'a>(&mut self, method: Method, reply: &'a [u8], now: Time) -> Result<Outcome<'a>, Malformed> {
+    fn accept<'a>(&mut self, method: Method, reply: &'a Bytes, now: Time) -> Result<Outcome<'a>, Malformed> {
         match method {
             Method::Finish => Ok(Outcome::Finished(Ok(reply))),
             Method::Register => {

@@ -1,6 +1,8 @@
 //! What one RM has been told, and so what it must hear next.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::iter::Peekable;
 
 use bytes::Bytes;
 use plait_proto::wire::{self, Value};
@@ -211,7 +213,10 @@ impl Told {
         self.blacklist.retain(|_, Tracked(listed, state)| *listed || *state != State::Known);
         self.releases.retain(|_, Tracked(kept, state)| *kept || *state != State::Known);
         self.rest.take_if(|rest| rest.1 == State::Known);
-        self.review();
+        self.asks.retain(|_, asks| {
+            asks.retain(|_, Tracked(ask, state)| ask.count > 0 || *state != State::Known);
+            !asks.is_empty()
+        });
         !(self.updates.is_empty() && self.scheduling.is_empty())
     }
 
@@ -270,9 +275,10 @@ impl Told {
 
     /// Writes, as fields of an allocate request, whatever differs from what the RM has been told.
     pub(super) fn write_news(&mut self, context: &Context<'_>, out: &mut Vec<u8>) {
-        if std::mem::replace(&mut self.settled, true) {
+        if self.settled {
             return;
         }
+        self.settled = !self.is_isolating();
         self.suspects.clear();
         self.write_cancels(context, out);
         let most_suspects = if self.is_isolating() { 1 } else { usize::MAX };
@@ -301,8 +307,9 @@ impl Told {
     fn write_cancels(&mut self, context: &Context<'_>, out: &mut Vec<u8>) {
         self.asks.retain(|key, asks| {
             let group = context.ledger.group(*key).filter(|_| context.placement.asked(*key, context.site) > 0);
+            let mut entries = group.into_iter().flat_map(|group| &group.entries).peekable();
             asks.retain(|place, Tracked(ask, state)| {
-                let entry = group.and_then(|group| group.entries.get(place));
+                let entry = seek(&mut entries, place);
                 if entry.is_some_and(|entry| is_for(context, place, entry)) {
                     return true;
                 }
@@ -322,9 +329,10 @@ impl Told {
 
     fn write_group(&mut self, key: Key, group: &Group, total: u32, context: &Context<'_>, out: &mut Vec<u8>) {
         let (asks, start) = (self.asks.entry(key).or_default(), out.len());
+        let (mut known, mut new) = (asks.iter_mut().peekable(), Vec::new());
         for (place, entry) in group.entries.iter().filter(|(place, entry)| is_for(context, place, entry)) {
             let count = if place == ANY { total } else { entry.count };
-            let told = asks.get_mut(place);
+            let told = seek(&mut known, place);
             if told
                 .as_ref()
                 .is_some_and(|it| (it.0.count, it.0.revision, it.1) == (count, entry.revision, State::Known))
@@ -336,9 +344,10 @@ impl Told {
             let sent = Tracked(Ask { count, revision: entry.revision, opportunistic }, State::InFlight);
             match told {
                 Some(told) => *told = sent,
-                None => drop(asks.insert(place.clone(), sent)),
+                None => new.push((place.clone(), sent)),
             }
         }
+        asks.extend(new);
         self.suspects.extend((out.len() > start).then_some(Some(key)));
     }
 
@@ -377,16 +386,26 @@ impl Told {
     }
 }
 
+/// Looks a place up in a sorted map, by walking on from the last one. That beats a search for each of thousands.
+fn seek<'a, T>(entries: &mut Peekable<impl Iterator<Item = (&'a String, T)>>, place: &str) -> Option<T> {
+    loop {
+        match entries.peek()?.0.as_str().cmp(place) {
+            Ordering::Less => drop(entries.next()),
+            Ordering::Equal => return entries.next().map(|(_, value)| value),
+            Ordering::Greater => return None,
+        }
+    }
+}
+
 fn is_for(context: &Context<'_>, place: &str, entry: &Entry) -> bool {
     entry.count > 0 && (place == ANY || context.places.concerns(place, context.site))
 }
 
 fn put_ask(out: &mut Vec<u8>, template: &[u8], count: u32) {
-    const COUNT_BYTES: usize = 6;
-    let mut ask = Vec::with_capacity(template.len() + COUNT_BYTES);
-    ask.extend_from_slice(template);
-    wire::put(&mut ask, ResourceRequest::NUM_CONTAINERS, i64::from(count).into());
-    wire::put(out, AllocateRequest::ASK, Value::Bytes(&ask));
+    let count_bytes = prost::encoding::uint32::encoded_len(ResourceRequest::NUM_CONTAINERS, &count);
+    wire::open(out, AllocateRequest::ASK, template.len() + count_bytes);
+    out.extend_from_slice(template);
+    wire::put(out, ResourceRequest::NUM_CONTAINERS, i64::from(count).into());
 }
 
 /// An RM checks the size and label of an ask even when its count is zero, so a cancel has neither.

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use plait_ipc::Exception;
 
-use super::ledger::Key;
+use super::ledger::{Group, Key};
 use super::{HOME, Session, SiteIndex, Time};
 use courtesy::Courtesy;
 use round::Round;
@@ -114,18 +114,37 @@ impl Session {
         let before = placement.all_asked();
         let wanted: Vec<_> = self.leeway_to_ask().permit(self.ledger.pending()).collect();
         let gives_way = placement.courtesy.is_due(self, &wanted);
-        let refusals = Round::new(self, placement.splits, gives_way).place(&mut placement, &wanted);
+        let refusals = self.run_rounds(&mut placement, &wanted, gives_way);
         let after = placement.all_asked();
         self.placement = placement;
 
         if before != after {
             for (_, site, _) in after {
-                self.sites[site].link.get_or_insert_default();
+                self.add_link(site);
             }
             self.review_links();
         }
         for (key, exception) in refusals {
             self.blame_master(exception, Some(key));
         }
+    }
+
+    /// The other sub-clusters are looked at only if the home may not do, which spares most heartbeats that work.
+    fn run_rounds(
+        &self,
+        placement: &mut Placement,
+        wanted: &[(Key, &Group, u32)],
+        gives_way: bool,
+    ) -> Vec<(Key, Exception)> {
+        if self.linked_end == HOME + 1 && !placement.needs_room && !gives_way {
+            let at_home = Round::new(self, HOME + 1, placement.splits, false);
+            if at_home.home_takes_all(placement, wanted) {
+                let refusals = at_home.place(placement, wanted);
+                if !placement.needs_room {
+                    return refusals;
+                }
+            }
+        }
+        Round::new(self, self.linked_end.max(self.weighted_end), placement.splits, gives_way).place(placement, wanted)
     }
 }

@@ -5,6 +5,7 @@ use plait_policy::Resources;
 use super::PATIENCE;
 use crate::session::federation::Subcluster;
 use crate::session::ledger::Group;
+use crate::session::messages::size;
 use crate::session::{HOME, Session, SiteIndex, Time};
 
 pub(super) struct Outlook<'a> {
@@ -39,7 +40,7 @@ impl Session {
         });
         let surveyed = site.room.as_ref().filter(|_| self.places.room_is_fresh(self.now));
         let room = match link {
-            Some(link) if knows_headroom => Some(Resources::from(&link.gauges.headroom())),
+            Some(link) if knows_headroom => Some(size(&link.gauges.limit).unwrap_or_default()),
             _ => surveyed.cloned(),
         };
         let allowed = site.listed && site.info.weight > 0.0 && (index == HOME || self.may_span());

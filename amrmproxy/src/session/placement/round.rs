@@ -45,19 +45,31 @@ struct Task<'a> {
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn new(session: &'a Session, splits: u64, gives_way: bool) -> Self {
-        let rules = session.rules.clone().unwrap_or_default();
+    /// It considers the sites before `end`.
+    pub(super) fn new(session: &'a Session, end: SiteIndex, splits: u64, gives_way: bool) -> Self {
+        let (kind, headroom_alpha) = session.rules.as_ref().map(|it| (it.kind, it.headroom_alpha)).unwrap_or_default();
         Self {
-            sites: (0..session.sites.len()).map(|site| session.outlook(site)).collect(),
+            sites: (0..end).map(|site| session.outlook(site)).collect(),
             places: &session.places,
-            kind: rules.kind,
-            headroom_alpha: rules.headroom_alpha,
+            kind,
+            headroom_alpha,
             may_span: session.may_span(),
             gives_way,
             spare: session.spare_subclusters(),
             splits: splits.max((session.attempt.application_id.id as u64) << 32),
             now: session.now,
         }
+    }
+
+    /// Whether every new ask would go to the home, whatever the other sites are like.
+    pub(super) fn home_takes_all(&self, placement: &Placement, wanted: &[(Key, &Group, u32)]) -> bool {
+        let home = &self.sites[HOME];
+        let takes = |(key, group, _): &(Key, &Group, u32)| {
+            let share = placement.plans.get(key).and_then(|plan| plan.shares.get(&HOME));
+            let is_shunned = share.is_some_and(|share| self.now < share.cold_until.max(share.refused_until));
+            !is_shunned && home.suits(group) && !group.is_strict() && group.located().next().is_none()
+        };
+        matches!(self.kind, SpanKind::Spill | SpanKind::Home) && home.usable && wanted.iter().all(takes)
     }
 
     /// Returns the groups that no sub-cluster takes, each with the home's refusal.
@@ -230,8 +242,10 @@ impl<'a> Round<'a> {
         let mut counts = vec![0u32; self.sites.len()];
         for (place, entry) in task.group.located() {
             let counts_alone = if is_rack(place) { !names_hosts || task.group.is_strict() } else { true };
-            if let (&[owner], true) = (self.places.owners(place), counts_alone && entry.relaxed) {
-                counts[owner] = counts[owner].saturating_add(entry.count);
+            if let (&[owner], true) = (self.places.owners(place), counts_alone && entry.relaxed)
+                && let Some(count) = counts.get_mut(owner)
+            {
+                *count = count.saturating_add(entry.count);
             }
         }
         let owners: Vec<_> = (0..counts.len()).filter(|site| counts[*site] > 0 && task.caps[*site] > 0).collect();

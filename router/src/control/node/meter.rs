@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use plait_policy::{ALLOWANCE_LASTS, Allowance, Usage, full_queue_name};
-use plait_proto::control::node::{Amount, MeterReply, MeterRequest, Metering};
+use plait_proto::control::node::{MeterReply, MeterRequest, Metering};
 use plait_store::{Allowances, AppRecord, Heard, UsageSheet, now_ms};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::view::amount;
 use super::{NodeError, Result};
 use crate::{Federation, Router};
 
@@ -78,8 +77,11 @@ impl Federation {
         let queue = self.charged_queue(record, queue_at_home);
         let limit = self.policy.tightest_limit(&queue);
         let is_rationed = self.view.guidance.rationing && self.policy.quota_tables().next().is_some();
-        let limit = Some(Amount { of: limit.into_iter().collect() }).filter(|it| is_rationed || !it.of.is_empty())?;
-        Some(Metering { queue, master: Some(amount(&record.job.am)), limit: Some(limit) })
+        (is_rationed || !limit.is_empty()).then(|| Metering {
+            queue,
+            master: Some(record.job.am.clone().into()),
+            limit,
+        })
     }
 
     /// A job that named no queue counts where its home's rules put it.

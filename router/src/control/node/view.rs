@@ -4,10 +4,10 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::BytesMut;
 use futures::Stream;
-use plait_policy::{Resources, SpanKind, SpanSettings, SubclusterId, full_queue_name};
-use plait_proto::control::node::{Amount, Labels, Owners, Span, Subcluster, SurveyReply, SurveyRequest, View};
+use plait_policy::{SpanKind, SpanSettings, SubclusterId, full_queue_name};
+use plait_proto::control::node::{Labels, Owners, Span, Subcluster, SurveyReply, SurveyRequest, View};
 use plait_proto::yarn::ApplicationAttemptId;
 use plait_store::AppRecord;
 use prost::Message;
@@ -17,6 +17,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::owners::has;
 use crate::{Federation, Router, Upstream};
 
+/// About what a job adds to the description of a sub-cluster.
+const OWN_BYTES: usize = 48;
 const CHANGE_POLL: Duration = Duration::from_millis(200);
 /// The only store read of a running job. It shows a move to another queue, and a record that the store has lost.
 const RECORD_POLL: Duration = Duration::from_secs(30);
@@ -45,7 +47,7 @@ impl Federation {
             let description = Subcluster {
                 id: upstream.id.to_string(),
                 schedulers: upstream.rms.iter().map(|rm| rm.scheduler.clone()).collect(),
-                largest_container: snapshot.and_then(|it| it.largest_container.as_ref()).map(amount),
+                largest_container: snapshot.and_then(|it| it.largest_container.clone()).map(Into::into),
                 labels: labels.map(|names| Labels { names: names.iter().cloned().collect() }),
                 ..Subcluster::default()
             };
@@ -56,6 +58,7 @@ impl Federation {
 
     fn view_for(&self, attempt: ApplicationAttemptId, queue_at_home: &str, record: &AppRecord) -> View {
         let span = self.span_of(record);
+        let mut encoded = BytesMut::with_capacity(self.descriptions().iter().map(|it| it.len() + OWN_BYTES).sum());
         let subclusters = self.upstreams.iter().zip(self.descriptions()).map(|(upstream, description)| {
             let id = &upstream.id;
             let own = Subcluster {
@@ -66,7 +69,9 @@ impl Federation {
                 ..Subcluster::default()
             };
             // Protobuf merges messages that follow one another.
-            Bytes::from([&description[..], &own.encode_to_vec()].concat())
+            encoded.extend_from_slice(description);
+            own.encode_raw(&mut encoded);
+            encoded.split().freeze()
         });
         let kind = match span.kind {
             SpanKind::Spill => Span::Spill,
@@ -175,7 +180,7 @@ impl Router {
         let federation = self.federation();
         let room = request.queues.into_iter().filter_map(|(id, queue)| {
             let snapshot = federation.snapshot(&federation.find(&id)?.id)?;
-            Some((id, amount(&snapshot.room(&full_queue_name(&queue)))))
+            Some((id, snapshot.room(&full_queue_name(&queue)).into()))
         });
         let members = if request.places.is_empty() { Vec::new() } else { self.nodes().await };
         let owners = request.places.into_iter().filter_map(|place| {
@@ -185,8 +190,4 @@ impl Router {
         });
         SurveyReply { room: room.collect(), owners: owners.collect() }
     }
-}
-
-pub(super) fn amount(resources: &Resources) -> Amount {
-    Amount { of: resources.iter().map(|(name, amount)| (name.to_owned(), amount)).collect() }
 }
