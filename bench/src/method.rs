@@ -75,7 +75,7 @@ impl Method {
     /// A side that fails drops out, and the others go on.
     pub(crate) async fn measure(&mut self, stage: &mut Stage, workload: &Workload) -> Measured {
         let (rounds, millis) = match (workload.rate, workload.has_target) {
-            (Some(_), _) => (3, 2_500),
+            (Some(_), _) => (7, 3_000),
             (None, true) => (5, 1_000),
             (None, false) => (3, 600),
         };

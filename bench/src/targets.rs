@@ -78,9 +78,9 @@ impl Results {
         Some(divide(long?, short?))
     }
 
-    /// Of the medians, since in one round a side may seem to add nothing. Nothing cannot be beaten.
+    /// Of the medians, since in one round a side may seem to add nothing. A median that does so shows only noise.
     fn added_over(&self, other: Side, figure: Figure) -> Option<Vec<f64>> {
-        let added = |side| self.workloads.get(LATENCY)?.added(side, figure).map(|added| median(added).max(0.0));
+        let added = |side| self.workloads.get(LATENCY)?.added(side, figure).map(median).filter(|added| *added > 0.0);
         Some(vec![added(Plait)? / added(other)?])
     }
 

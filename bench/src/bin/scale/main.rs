@@ -18,6 +18,7 @@ use clap::{Parser, Subcommand};
 use plait_harness::Sandbox;
 
 use crate::estate::Estate;
+use crate::master::Waves;
 
 /// The proxies in this binary get the allocator and the runtime that they have in `plait`.
 #[global_allocator]
@@ -30,9 +31,8 @@ struct Options {
     /// The numbers of sub-clusters to try, each with 2,000 nodes, 200 masters and 20 proxies
     #[arg(long, value_delimiter = ',', default_value = "1,10,25,50", value_parser = clap::value_parser!(u8).range(1..=70))]
     subclusters: Vec<u8>,
-    /// How many containers a master asks for at a time. That takes two heartbeats
-    #[arg(long, default_value_t = 48, value_parser = clap::value_parser!(i32).range(1..=100))]
-    wave: i32,
+    #[command(flatten)]
+    waves: Waves,
     /// How long to measure at each size
     #[arg(long, default_value_t = 16)]
     seconds: u64,
@@ -63,7 +63,7 @@ async fn main() -> anyhow::Result<()> {
             let mut results = Vec::new();
             for subclusters in sizes {
                 let (estate, sandbox) = (Estate { subclusters: subclusters.into() }, Sandbox::new("scale"));
-                let run = measure::run(&sandbox, estate, options.wave, Duration::from_secs(seconds));
+                let run = measure::run(&sandbox, estate, options.waves, Duration::from_secs(seconds));
                 // The sandbox keeps its logs after a panic.
                 results.push(run.await.unwrap_or_else(|error| panic!("{error:#}")));
             }

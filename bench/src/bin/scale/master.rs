@@ -22,13 +22,23 @@ use crate::stage::Stage;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The others end by themselves.
 const ONE_IN_THIS_MANY_IS_RELEASED: i64 = 4;
-/// The masters start asking one after another, over this long.
-pub(crate) const RAMP: Duration = Duration::from_secs(4);
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Waves {
+    /// How many containers a master asks for at a time
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(i32).range(1..=100))]
+    wave: i32,
+    /// How many heartbeats lie between its waves, if it has had the last one by then
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(2..))]
+    every: u32,
+}
 
 /// What all masters have seen, and what they are to do.
 #[derive(Default)]
 pub(crate) struct Tally {
     pub work_starts_at: Cell<Option<Instant>>,
+    /// A master then also asks for single containers between its waves, to show when the new policy reaches it.
+    pub is_policy_changing: Cell<bool>,
     pub heartbeats: Cell<u64>,
     pub grants: Cell<u64>,
     /// The masters with containers from more than one sub-cluster.
@@ -69,15 +79,23 @@ impl Master {
         Ok(Self { attempt, proxy, tally, response_id: 0, wanted: 0, running, to_release, sources })
     }
 
-    /// Runs until the policy has refused an ask, and every container has been reported as ended.
-    pub(crate) async fn run(mut self, wave: i32) -> anyhow::Result<()> {
+    /// Runs until the policy has refused an ask, and every container has been reported as ended. The masters start asking
+    /// one after another, over the time of `ramp`.
+    pub(crate) async fn run(mut self, Waves { wave, every }: Waves, ramp: Duration) -> anyhow::Result<()> {
         let mut beats = interval_at(Instant::now() + HEARTBEAT.mul_f64(rand::random()), HEARTBEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let (delay, mut is_refused) = (RAMP.mul_f64(rand::random()), false);
+        let (delay, mut is_refused, mut wave_due_in) = (ramp.mul_f64(rand::random()), false, 0);
         while !(is_refused && self.running.is_empty()) {
             let now = beats.tick().await;
             let is_working = self.tally.work_starts_at.get().is_some_and(|start| now >= start + delay);
-            let ask = (is_working && !is_refused && self.wanted == 0).then_some(wave);
+            let mut ask = None;
+            if is_working && !is_refused && self.wanted == 0 {
+                ask = self.tally.is_policy_changing.get().then_some(1);
+                if wave_due_in == 0 {
+                    (ask, wave_due_in) = (Some(wave), every);
+                }
+            }
+            wave_due_in = wave_due_in.saturating_sub(1);
             match self.heartbeat(ask).await {
                 Err(CallError::Remote(refusal)) if refusal.message.contains("span = \"reject\"") => is_refused = true,
                 reply => self.check(&reply?).with_context(|| self.attempt.to_string())?,

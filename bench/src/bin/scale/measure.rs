@@ -11,11 +11,14 @@ use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::estate::Estate;
-use crate::master::{Master, RAMP, Tally};
+use crate::master::{Master, Tally, Waves};
 use crate::stage::{PARTS, Stage};
 
 const STARTING_AT_ONCE: usize = 32;
 const IDLE_WINDOW: Duration = Duration::from_secs(3);
+/// The masters start asking over a time that grows with the estate, so that secondaries open at one rate.
+const RAMP_FOR_EACH: Duration = Duration::from_millis(400);
+const SHORTEST_RAMP: Duration = Duration::from_secs(4);
 /// After the ramp, this lets the first containers end.
 const WARM_UP: Duration = Duration::from_secs(5);
 /// Its effect is one that every master can see.
@@ -43,19 +46,20 @@ pub(crate) struct Rates {
     pub simulators_cores: f64,
 }
 
-pub(crate) async fn run(sandbox: &Sandbox, estate: Estate, wave: i32, window: Duration) -> anyhow::Result<Figures> {
+pub(crate) async fn run(sandbox: &Sandbox, estate: Estate, waves: Waves, window: Duration) -> anyhow::Result<Figures> {
     eprintln!("{} sub-clusters: starting", estate.subclusters);
     let stage = Stage::start(sandbox, estate).await?;
-    LocalSet::new().run_until(measure(&stage, estate, wave, window)).await
+    LocalSet::new().run_until(measure(&stage, estate, waves, window)).await
 }
 
-async fn measure(stage: &Stage, estate: Estate, wave: i32, window: Duration) -> anyhow::Result<Figures> {
+async fn measure(stage: &Stage, estate: Estate, waves: Waves, window: Duration) -> anyhow::Result<Figures> {
     let (tally, mut masters) = (Rc::<Tally>::default(), JoinSet::new());
     let (empty, began) = (by_part(stage, resident_megabytes)?, Instant::now());
+    let ramp = SHORTEST_RAMP.max(RAMP_FOR_EACH * estate.subclusters as u32);
     let starts = (0..estate.masters()).map(|job| Master::start(stage, estate.tag_of(job), tally.clone()));
     let mut started = futures::stream::iter(starts).buffer_unordered(STARTING_AT_ONCE);
     while let Some(master) = started.try_next().await? {
-        masters.spawn_local(master.run(wave));
+        masters.spawn_local(master.run(waves, ramp));
     }
     let start_seconds = began.elapsed().as_secs_f64();
 
@@ -63,7 +67,7 @@ async fn measure(stage: &Stage, estate: Estate, wave: i32, window: Duration) -> 
         sleep(Duration::from_secs(1)).await;
         let idle = rates(stage, &tally, IDLE_WINDOW).await?;
         tally.work_starts_at.set(Some(Instant::now()));
-        sleep(RAMP + WARM_UP).await;
+        sleep(ramp + WARM_UP).await;
         eprintln!("{} sub-clusters: measuring", estate.subclusters);
         anyhow::Ok((idle, rates(stage, &tally, window).await?))
     };
@@ -77,6 +81,7 @@ async fn measure(stage: &Stage, estate: Estate, wave: i32, window: Duration) -> 
     let (megabytes, spanning) = ([empty, by_part(stage, resident_megabytes)?], tally.spanning.get());
 
     let applied = Instant::now();
+    tally.is_policy_changing.set(true);
     stage.router.apply_policy(NEW_POLICY).await;
     let ends =
         timeout(PATIENCE, masters.join_all()).await.context("a master still waits for a container or its end")?;
