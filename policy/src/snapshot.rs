@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub maps_queues: Option<bool>,
     /// The Fair scheduler's `allow-undeclared-pools`. Its placement rules override this, and no RM shows them.
     pub creates_queues: Option<bool>,
+    /// Its settings were read, and they let every user list everybody's applications.
+    pub open_lists: bool,
 }
 
 impl Snapshot {

@@ -27,13 +27,17 @@ impl Router {
             return rows;
         }
         for Failure { subcluster, .. } in missing.iter().filter(|failure| failure.is_silence()) {
+            let is_open = self.federation().snapshot(subcluster).is_some_and(|snapshot| snapshot.open_lists);
+            let shows_all = is_open && filter.scope() == ApplicationsRequestScope::All;
+            // Only its RM could tell who else may view an application.
+            let is_shown = |record: &&AppRecord| shows_all || record.job.user == user.name();
             let mut before = None;
             while rows.len() < limit
                 && let Ok(page) = self.store.unfinished_apps(subcluster, before, RECORDS_PER_PAGE).await
                 && let Some(last) = page.last()
             {
                 before = Some(last.id);
-                let wanted = page.iter().filter(|record| matches(filter, user.name(), record));
+                let wanted = page.iter().filter(is_shown).filter(|record| matches(filter, record));
                 rows.extend(
                     wanted.map(|record| report_of(record, &self.web_url, &self.federation().prospects(record))),
                 );
@@ -45,15 +49,13 @@ impl Router {
 }
 
 /// An RM's filters, for an application that is known only by its record.
-fn matches(filter: &GetApplicationsRequest, caller: &str, record: &AppRecord) -> bool {
+fn matches(filter: &GetApplicationsRequest, record: &AppRecord) -> bool {
     let job = &record.job;
     let any = |wanted: &[String], test: &dyn Fn(&str) -> bool| wanted.is_empty() || wanted.iter().any(|it| test(it));
     let within =
         |time, from: Option<i64>, to: Option<i64>| (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&time);
     let queue = full_queue_name(record.queue());
-    // Only its RM could tell who else may view it.
-    (filter.scope() == ApplicationsRequestScope::All || job.user == caller)
-        && (filter.application_states.is_empty() || filter.application_states().any(|state| state == STATE))
+    (filter.application_states.is_empty() || filter.application_states().any(|state| state == STATE))
         && any(&filter.application_types, &|kind| kind.eq_ignore_ascii_case(&job.application_type))
         && any(&filter.users, &|user| user == job.user)
         && any(&filter.queues, &|name| name == job.queue || full_queue_name(name) == queue)

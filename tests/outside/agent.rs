@@ -102,6 +102,7 @@ async fn capacity_queues_their_rules_and_a_forgotten_application_are_seen() {
             "yarn.scheduler.capacity.resource-calculator",
             "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
         )
+        .set("yarn.webapp.filter-entity-list-by-user", true)
         .set("yarn.scheduler.configuration.store.class", "memory")
         .set("yarn.scheduler.capacity.queue-mappings", "u:bob:etl")
         .set(&format!("{queues}.default.state"), "STOPPED")
@@ -113,6 +114,7 @@ async fn capacity_queues_their_rules_and_a_forgotten_application_are_seen() {
     let busy = watched.sees_load_nodes_and_ends(lab.cluster("sc1"), "root.etl").await;
 
     assert_eq!((busy.scheduler, busy.maps_queues), (plait_policy::Scheduler::Capacity, Some(true)));
+    assert!(!busy.open_lists);
     let (default, adhoc) = (&busy.queues["root.default"], &busy.queues["root.adhoc"]);
     assert!(default.stopped);
     let memory = |amount: &Option<Resources>| amount.as_ref().map(|amount| amount.memory_mb);
@@ -136,6 +138,7 @@ async fn fair_queues_are_seen_through_a_failover() {
     let watched = Watched::start(lab.cluster("sc1")).await;
     let busy = watched.sees_load_nodes_and_ends(lab.cluster("sc1"), "root.etl").await;
     assert_eq!((busy.scheduler, busy.creates_queues), (plait_policy::Scheduler::Fair, Some(false)));
+    assert!(busy.open_lists);
     assert_eq!(Vec::from_iter(busy.queues.keys()), ["root", "root.adhoc", "root.default", "root.etl"]);
 
     let active = lab.cluster("sc1").active().await;

@@ -32,13 +32,13 @@ impl Inventory {
         let reports = rm.call(request, SLOW).await?.node_reports;
         let largest = Resources::from(&rm.call(GetNewApplicationRequest {}, QUICK).await?.maximum_capability);
         let mut snapshot = totals(&reports, largest);
+        let settings = rm.page_if_shown::<SettingsPage>(SLOW).await?;
+        snapshot.open_lists = settings.as_ref().is_some_and(SettingsPage::has_open_lists);
         match scheduler {
             Scheduler::Capacity => {
                 snapshot.maps_queues = rm.page_if_shown(SLOW).await?.map(SchedulerConfPage::maps_queues);
             }
-            Scheduler::Fair => {
-                snapshot.creates_queues = rm.page_if_shown(SLOW).await?.map(SettingsPage::allows_undeclared_pools);
-            }
+            Scheduler::Fair => snapshot.creates_queues = settings.map(SettingsPage::allows_undeclared_pools),
             Scheduler::Fifo | Scheduler::Unknown => {}
         }
         let hadoop_version = rm.page::<InfoPage>(QUICK).await?.cluster_info.hadoop_version;

@@ -108,9 +108,16 @@ impl Page for SettingsPage {
 
 impl SettingsPage {
     pub(super) fn allows_undeclared_pools(self) -> bool {
-        let setting =
-            self.properties.iter().find(|setting| setting.name == "yarn.scheduler.fair.allow-undeclared-pools");
-        setting.is_none_or(|setting| !setting.value.trim().eq_ignore_ascii_case("false"))
+        !self.says("yarn.scheduler.fair.allow-undeclared-pools", "false")
+    }
+
+    pub(super) fn has_open_lists(&self) -> bool {
+        let filters = ["yarn.webapp.filter-entity-list-by-user", "yarn.resourcemanager.display.per-user-apps"];
+        !filters.iter().any(|name| self.says(name, "true"))
+    }
+
+    fn says(&self, name: &str, value: &str) -> bool {
+        self.properties.iter().any(|setting| setting.name == name && setting.value.trim().eq_ignore_ascii_case(value))
     }
 }
 

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use plait_harness::eventually;
 use plait_ipc::class;
+use plait_policy::Snapshot;
 use plait_proto::yarn::*;
-use plait_store::AppRecord;
+use plait_store::{AppRecord, Report};
 use plait_subcluster::builtin::{Port, Recovery};
 
 use super::{impatient, preferring, thrown};
@@ -173,5 +175,27 @@ async fn an_absent_sub_clusters_unfinished_jobs_are_listed_from_their_records() 
         (GetApplicationsRequest { application_states: vec![YarnApplicationState::Finished.into()], ..none() }, 0),
     ] {
         assert_eq!(client.list(filter.clone()).await.len(), rows, "{filter:?}");
+    }
+}
+
+#[tokio::test]
+async fn others_see_an_absent_sub_clusters_jobs_only_if_its_rm_is_known_not_to_filter_lists() {
+    let rms = Federation::of(&["b"]).routers(0).start().await;
+    // With no agent, every report on it is the test's.
+    let federation = Federation::of(&["a"]).member("b", &[rms.subcluster("b").address()]).start().await;
+    federation.apply_policy(&preferring(&["b"])).await;
+    let (alice, bob) = (federation.client(0), Client::new([federation.routers[0].addresses.client], "bob"));
+    alice.start("default").await;
+    rms.subcluster("b").stop().await;
+    let rows = async || (alice.list(Default::default()).await.len(), bob.list(Default::default()).await.len());
+    assert_eq!(rows().await, (1, 0));
+
+    for open_lists in [false, true] {
+        let snapshot = Snapshot { open_lists, ..Snapshot::default() };
+        let report = Report { snapshot: Some(snapshot.clone()), ..Report::default() };
+        federation.store.put_report(&id("b"), &report).await.unwrap();
+        let is_known = || federation.routers[0].router.federation().snapshot(&id("b")) == Some(&snapshot);
+        eventually("the report", async || is_known().then_some(())).await;
+        assert_eq!(rows().await, (1, open_lists.into()));
     }
 }

@@ -52,6 +52,8 @@ pub(super) async fn serve(
         .route("/ws/v1/cluster/scheduler", show(json::scheduler))
         // No mapping rules, which tells the Router that a queue it does not see does not exist.
         .route("/ws/v1/cluster/scheduler-conf", show(|_| json!({"property": []})))
+        // No filter on lists, so a Router may show everybody the jobs here while this port is silent.
+        .route("/conf", show(|_| json!({"properties": []})))
         .route("/ws/v1/cluster/nodes", get(nodes))
         .route("/ws/v1/cluster/nodes/{node}", get(node))
         .route("/ws/v1/cluster/apps", get(applications))
