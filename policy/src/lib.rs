@@ -31,7 +31,9 @@ pub use job::Job;
 pub use queue::full_queue_name;
 pub use quota::{ALLOWANCE_LASTS, Allowance, Containers, RECALL_NOTICE, Usage};
 pub use release::Release;
-pub use resources::{InvalidMemory, MEMORY, Resources, VCORES, format_memory, format_quota, parse_memory};
+pub use resources::{
+    InvalidMemory, MEMORY, Resources, VCORES, convert_units, format_memory, format_quota, parse_memory,
+};
 pub use route::{
     Availability, Candidate, Effect, Member, Merit, Obstacle, OverLimit, Placed, Placement, QueueStanding, Refusal,
     RuledOut,

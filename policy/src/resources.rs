@@ -18,7 +18,7 @@ pub const VCORES: &str = "vcores";
 pub struct Resources {
     pub memory_mb: i64,
     pub vcores: i64,
-    /// Further types by YARN's name, such as `yarn.io/gpu`. One that is absent counts as zero.
+    /// Further types by YARN's name, such as `yarn.io/gpu`, in ones: `2Ki` is 2048. One that is absent counts as zero.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub other: BTreeMap<String, i64>,
 }
@@ -37,6 +37,16 @@ impl Resources {
             _ => drop(self.other.insert(name.to_owned(), amount)),
         }
         self
+    }
+
+    /// As [`Self::with`], for an amount that comes with one of YARN's units.
+    pub fn with_in(self, name: &str, amount: i64, unit: &str) -> Self {
+        self.with(name, convert_units(amount, unit, own_unit(name, unit)))
+    }
+
+    /// As [`Self::get`], in one of YARN's units.
+    pub fn get_in(&self, name: &str, unit: &str) -> i64 {
+        convert_units(self.get(name), own_unit(name, unit), unit)
     }
 
     #[inline]
@@ -78,10 +88,30 @@ impl Resources {
     }
 }
 
+/// The unit that [`Resources`] has a type in. YARN itself fixes those of memory and cores.
+fn own_unit<'a>(name: &str, given: &'a str) -> &'a str {
+    if matches!(name, MEMORY | VCORES) { given } else { "" }
+}
+
+/// Converts between YARN's units, such as `k` and `Gi`, and rounds down as YARN does.
+///
+/// A fraction, such as `m`, counts as one: whole numbers could not hold it otherwise.
+pub fn convert_units(amount: i64, from: &str, to: &str) -> i64 {
+    if from == to {
+        return amount;
+    }
+    let size = |unit: &str| {
+        let power = |units: [&str; 5]| units.iter().position(|it| *it == unit).map_or(0, |index| index as u32 + 1);
+        1000_i128.pow(power(["k", "M", "G", "T", "P"])) * 1024_i128.pow(power(["Ki", "Mi", "Gi", "Ti", "Pi"]))
+    };
+    (i128::from(amount) * size(from) / size(to)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
 impl From<&yarn::Resource> for Resources {
     fn from(resource: &yarn::Resource) -> Self {
         // The list repeats memory and cores, and an RM trusts the plain fields over it.
-        let named = resource.resource_value_map.iter().fold(Self::default(), |sum, it| sum.with(&it.key, it.value));
+        let entries = resource.resource_value_map.iter();
+        let named = entries.fold(Self::default(), |sum, it| sum.with_in(&it.key, it.value, &it.units));
         Self { memory_mb: resource.memory, vcores: resource.virtual_cores.into(), ..named }
     }
 }
@@ -176,6 +206,19 @@ mod tests {
         let room = Resources::new(8192, 8);
         assert!(Resources::new(8192, 1).fits_in(&room));
         assert_eq!(Resources::new(1, 1).with("yarn.io/gpu", 1).lacking_in(&room), Some("yarn.io/gpu"));
+    }
+
+    #[test]
+    fn amounts_in_different_units_compare_by_their_size() {
+        let disk = |value, units: &str| {
+            let entry = yarn::ResourceInformation { key: "disk".into(), value, units: units.into() };
+            Resources::from(&yarn::Resource { resource_value_map: vec![entry], ..Default::default() })
+        };
+        assert_eq!(disk(2, "Gi"), disk(2048, "Mi"));
+        assert!(disk(1000, "k").fits_in(&disk(1, "Mi")) && !disk(1, "Gi").fits_in(&disk(1000, "M")));
+        assert_eq!([disk(1536, "Mi").get_in("disk", "Gi"), disk(i64::MAX, "Pi").get("disk")], [1, i64::MAX]);
+        let memory = Resources::default().with_in(MEMORY, 512, "Mi");
+        assert_eq!([memory.memory_mb, memory.get_in(MEMORY, "Mi")], [512, 512]);
     }
 
     #[test]

@@ -276,6 +276,6 @@ impl Leeway<'_> {
         }
         headroom.memory = capped.memory_mb;
         headroom.virtual_cores = capped.vcores as i32;
-        headroom.resource_value_map.iter_mut().for_each(|entry| entry.value = capped.get(&entry.key));
+        headroom.resource_value_map.iter_mut().for_each(|entry| entry.value = capped.get_in(&entry.key, &entry.units));
     }
 }

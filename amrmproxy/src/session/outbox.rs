@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::{Bytes, BytesMut};
+use plait_policy::convert_units;
 use plait_proto::wire::{self, Value};
 use plait_proto::yarn::{
     AllocateResponse as Reply, Container, ContainerId, EnhancedHeadroom, PreemptionContainer, PreemptionMessage,
@@ -163,7 +164,9 @@ fn add(mut sum: Resource, part: Resource) -> Resource {
     for mut entry in part.resource_value_map {
         entry.value = entry.value.max(0);
         match sum.resource_value_map.iter_mut().find(|known| known.key == entry.key) {
-            Some(known) => known.value = known.value.saturating_add(entry.value),
+            Some(known) => {
+                known.value = known.value.saturating_add(convert_units(entry.value, &entry.units, &known.units))
+            }
             None => sum.resource_value_map.push(entry),
         }
     }

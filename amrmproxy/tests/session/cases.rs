@@ -222,9 +222,10 @@ fn each_reply_field_merges_by_its_own_rule() {
     for (rm, id) in [(0, ids[0]), (1, ids[2])] {
         let named = [id, APPLICATION.attempt(1).container(9, 9)].map(|id| PreemptionContainer { id }).to_vec();
         let resource = vec![PreemptionResourceRequest::default()];
-        let gpus = ResourceInformation { key: "yarn.io/gpu".into(), value: 2 + rm as i64, units: String::new() };
+        let (value, units) = if rm == 0 { (2, "Gi") } else { (3072, "Mi") };
+        let disk = ResourceInformation { key: "disk".into(), value, units: units.into() };
         let reply = AllocateResponse {
-            limit: Some(Resource { resource_value_map: vec![gpus], ..size(1 + rm as i64) }),
+            limit: Some(Resource { resource_value_map: vec![disk], ..size(1 + rm as i64) }),
             num_cluster_nodes: 10,
             enhanced_headroom: Some(EnhancedHeadroom { total_pending_count: 5, total_active_cores: 7 }),
             application_priority: Some(Priority { priority: 3 + rm as i32 }),

@@ -8,7 +8,9 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use plait_policy::convert_units;
 use plait_proto::wire::{self, Field, Malformed, Value};
+use plait_proto::yarn::ResourceInformation;
 
 /// The rules of one message, by field number. A field that is not listed follows [`Rule::Keep`].
 pub(crate) struct Rules(&'static [(u32, Rule)]);
@@ -17,11 +19,13 @@ enum Rule {
     /// Every part's values, the first part's last: a singular field reads as the first part's, and a repeated one
     /// loses nothing. That is safe without knowing which kind the field is.
     Keep,
-    /// A negative number means "unknown" and is left out, here and in the next four.
+    /// A negative number means "unknown" and is left out, here and in the next five.
     Sum,
     /// A sum that stops at the largest `int32`, which stands for "no limit".
     SumOfLimits,
     Max,
+    /// A resource type's amounts, joined in the first part's unit.
+    InOneUnit(fn(i64, i64) -> i64),
     /// The mean of a fraction, weighted by the parts' sizes.
     Mean,
     /// The mean of a fraction of another fraction, which is in the given field.
@@ -92,6 +96,11 @@ impl Rule {
                 put(numbers().reduce(|a, b| a.saturating_add(b).min(i32::MAX.into())).map(Value::from))
             }
             Self::Max => put(numbers().max().map(Value::from)),
+            Self::InOneUnit(join) => {
+                let unit = |part: usize| parts[part].unit().unwrap_or_default();
+                let amount = |it: &Found| Some(convert_units(it.field.value.int()?, unit(it.part), unit(0)));
+                put(found.iter().filter_map(amount).filter(|amount| *amount >= 0).reduce(join).map(Value::from));
+            }
             Self::Mean => put(mean(found, |part| parts[part].size).map(Value::from)),
             Self::MeanOf(number) => put(mean(found, |part| parts[part].share(*number)).map(Value::from)),
             Self::Prefer(wanted) => {
@@ -124,6 +133,10 @@ impl Rule {
 }
 
 impl Part<'_> {
+    fn unit(&self) -> Option<&str> {
+        wire::find(self.message, ResourceInformation::UNITS).ok()??.str()
+    }
+
     /// The size of the fraction that the given field holds.
     fn share(&self, number: u32) -> f64 {
         let fraction = wire::find(self.message, number).ok().flatten().and_then(Value::float);

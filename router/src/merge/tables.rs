@@ -11,7 +11,7 @@ static TOTAL: Rules = Rules(&[
     (Resource::VIRTUAL_CORES, SumOfLimits),
     (
         Resource::RESOURCE_VALUE_MAP,
-        Keyed(Field(ResourceInformation::KEY), &Rules(&[(ResourceInformation::VALUE, Sum)])),
+        Keyed(Field(ResourceInformation::KEY), &Rules(&[(ResourceInformation::VALUE, InOneUnit(i64::saturating_add))])),
     ),
 ]);
 
@@ -20,7 +20,7 @@ static LARGEST: Rules = Rules(&[
     (Resource::VIRTUAL_CORES, Max),
     (
         Resource::RESOURCE_VALUE_MAP,
-        Keyed(Field(ResourceInformation::KEY), &Rules(&[(ResourceInformation::VALUE, Max)])),
+        Keyed(Field(ResourceInformation::KEY), &Rules(&[(ResourceInformation::VALUE, InOneUnit(i64::max))])),
     ),
 ]);
 

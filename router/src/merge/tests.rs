@@ -67,6 +67,20 @@ fn a_labels_nodes_are_united_and_a_profile_is_not_added_up() {
 }
 
 #[test]
+fn a_resource_type_is_added_and_compared_in_the_first_parts_unit() {
+    let disk = |value, units: &str| Resource {
+        resource_value_map: vec![ResourceInformation { key: "disk".into(), value, units: units.into() }],
+        ..Default::default()
+    };
+    let parts = [disk(512, "Mi"), disk(2, "Gi")];
+    let usages =
+        parts.clone().map(|it| (ApplicationResourceUsageReport { used_resources: it, ..Default::default() }, 1.0));
+    assert_eq!(merged(&tables::USAGE, &usages).used_resources, disk(2560, "Mi"));
+    let profiles = parts.map(|resources| (GetResourceProfileResponse { resources }, 1.0));
+    assert_eq!(merged(&tables::PROFILE, &profiles).resources, disk(2048, "Mi"));
+}
+
+#[test]
 fn a_broken_reply_is_an_error() {
     let parts = [&[0x0a, 0x05, 0x01][..], &[]].map(|message| Part { message, size: 1.0 });
     assert!(merge(&tables::NODES, &parts).is_err());

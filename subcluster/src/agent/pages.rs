@@ -153,11 +153,14 @@ struct Types {
 struct Type {
     name: String,
     value: i64,
+    #[serde(default)]
+    units: String,
 }
 
 impl From<AmountJson> for Amount {
     fn from(json: AmountJson) -> Self {
         let types = json.resource_informations.into_iter().flat_map(|types| types.resource_information);
-        Self(types.fold(Resources::new(json.memory, json.v_cores), |all, each| all.with(&each.name, each.value)))
+        let plain = Resources::new(json.memory, json.v_cores);
+        Self(types.fold(plain, |all, each| all.with_in(&each.name, each.value, &each.units)))
     }
 }
