@@ -77,12 +77,9 @@ impl Policy {
     pub fn settings_in(&self, queue: &str, job: &Job) -> Settings {
         let queue = full_queue_name(queue);
         let rule = self.rules.iter().enumerate().find(|(_, rule)| rule.matches(&queue, job));
-        let mut settings = self.resolve(&queue, rule);
         // Its tasks are plain commands, and its master uses none of Hadoop's jars.
-        if job.application_type == RUN_TYPE {
-            settings.span.versions = SpanVersions::Any;
-        }
-        settings
+        let versions = if job.application_type == RUN_TYPE { SpanVersions::Any } else { SpanVersions::default() };
+        self.resolve_over(versions, &queue, rule)
     }
 
     /// Whether a weight or a rename names this sub-cluster.
@@ -123,8 +120,13 @@ impl Policy {
         self.queues.contains_key(queue)
     }
 
-    /// Takes each key from the first to set it of: the rule, the queue, its parents in turn, and `*`.
     fn resolve(&self, queue: &str, rule: Option<(usize, &Rule)>) -> Settings {
+        self.resolve_over(SpanVersions::default(), queue, rule)
+    }
+
+    /// Takes each key from the first to set it of: the rule, the queue, its parents in turn, and `*`.
+    /// `versions` holds where none of them sets `span_versions`.
+    fn resolve_over(&self, versions: SpanVersions, queue: &str, rule: Option<(usize, &Rule)>) -> Settings {
         let tables: Vec<_> = lineage(queue).chain([ANY]).filter_map(|name| self.queues.get_key_value(name)).collect();
         let layers = || rule.iter().map(|(_, rule)| &rule.layer).chain(tables.iter().map(|(_, layer)| *layer));
 
@@ -143,7 +145,7 @@ impl Policy {
         let span = &mut settings.span;
         span.kind = layers().find_map(|layer| layer.span).unwrap_or_default();
         span.weights = layers().find_map(|layer| layer.span_weights.clone()).unwrap_or(settings.weights.clone());
-        span.versions = layers().find_map(|layer| layer.span_versions).unwrap_or_default();
+        span.versions = layers().find_map(|layer| layer.span_versions).unwrap_or(versions);
         span.max_subclusters = layers().find_map(|layer| layer.max_subclusters);
         span.headroom_alpha = layers().find_map(|layer| layer.headroom_alpha).unwrap_or(span.headroom_alpha);
 

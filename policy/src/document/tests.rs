@@ -74,11 +74,12 @@ fn a_queue_inherits_key_by_key_from_its_parents_and_then_from_the_star() {
 #[test]
 fn only_plait_run_spans_hadoop_versions_without_the_policys_leave() {
     use crate::SpanVersions::{Any, Same};
-    let policy = parse("[queue.etl]\nspan_versions = 'any'");
+    let policy = parse("[queue.etl]\nspan_versions = 'any'\n[queue.ml]\nspan_versions = 'same'");
     let versions = |queue: &str, kind: &str| {
         policy.settings(&Job { queue: queue.into(), application_type: kind.into(), ..Job::default() }).span.versions
     };
     assert_eq!([versions("adhoc", "SPARK"), versions("adhoc", "PLAIT"), versions("etl.a", "SPARK")], [Same, Any, Any]);
+    assert_eq!(versions("ml", "PLAIT"), Same, "anybody can claim that type, so the policy has the last word");
 }
 
 #[test]
