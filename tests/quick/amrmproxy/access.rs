@@ -4,7 +4,7 @@ use plait_harness::PATIENCE;
 use plait_ipc::class;
 use plait_ipc::token::Credentials;
 use plait_job::Scheduler;
-use plait_proto::control::node::{OpenRequest, node_client::NodeClient};
+use plait_proto::control::node::{Attempt, OpenRequest, node_client::NodeClient};
 use plait_proto::control::{Link, Secret};
 use plait_proto::yarn::{ApplicationAttemptId, RegisterApplicationMasterRequest, Token};
 use tonic::Code;
@@ -75,6 +75,34 @@ async fn a_router_opens_a_secondary_only_for_a_live_attempts_token_from_its_home
     site.rm("a").complete_container(attempt.container(0, 1), 137);
     site.rm("a").master_token(attempt.application_id.attempt(2)).await;
     assert_eq!(open(NODE_SECRET, "a", &genuine).await, Err(Code::PermissionDenied));
+}
+
+#[tokio::test]
+async fn a_router_that_has_read_no_policy_sends_proxies_on_to_one_that_has() {
+    let mut site = Site::of(&[("a", 2), ("b", 4)]).await;
+    let attempt = site.submit(|_| {}).await.attempt(1);
+    let master_token = Some(site.rm("a").master_token(attempt).await);
+    site.federation.store.apply_policy("of_a_later_version = true", "ada", "", None).await.unwrap();
+    site.federation.add_router().await;
+    let mut config = site.federation.proxy_config();
+    config.routers.reverse();
+
+    let newcomer = Link::new(&config.routers[..1], &Secret::new(NODE_SECRET)).unwrap();
+    let watch = &Attempt { id: Some(attempt), home: "a".into(), queue: "default".into() };
+    let open = &OpenRequest { master_token, home: "a".into(), subcluster: "b".into(), acls: vec![] };
+    let watched = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).watch(watch.clone()).await });
+    let opened = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).open(open.clone()).await });
+    for refusal in [watched.await.unwrap_err(), opened.await.unwrap_err()] {
+        assert!(
+            refusal.code() == Code::Unavailable && refusal.message().contains("cannot read the policy"),
+            "{refusal}"
+        );
+    }
+    assert_eq!(site.federation.knowing(attempt.application_id), ["a"]);
+
+    let proxy = site.federation.start_proxy(config).await;
+    site.attempt(attempt.application_id, 1, &proxy).await.get(3).await;
+    assert_eq!(site.spread(attempt.application_id), [1, 2]);
 }
 
 #[tokio::test]
