@@ -16,7 +16,7 @@ use super::{Agent, Job};
 
 const PAGE: usize = 500;
 /// One at a time, an agent falls behind a busy ResourceManager, which then forgets jobs before their ends are seen.
-const WRITES_IN_FLIGHT: usize = 25;
+pub(super) const WRITES_IN_FLIGHT: usize = 25;
 /// An application's finish time is fixed a little before its state shows the end.
 const OVERLAP_MS: i64 = 5_000;
 /// A submission that has not reached its home after this long is taken to have been given up.

@@ -11,7 +11,7 @@ use plait_store::{AppRecord, Health, Outcome, Report};
 use tempfile::TempDir;
 use tokio_util::sync::DropGuard;
 
-use super::apps::{EndWatcher, Sweeper};
+use super::apps::{EndWatcher, Sweeper, WRITES_IN_FLIGHT};
 use super::load::Reporter;
 use super::rm::SLOW;
 use super::*;
@@ -115,6 +115,37 @@ async fn an_end_is_recorded_at_home_and_not_for_a_secondary() {
     assert_eq!(bench.backend.app_reads(), reads, "an end is handled once");
     assert_eq!(bench.fate(at_home).await, (true, Some(Outcome::Killed)));
     assert_eq!(bench.fate(secondary).await, (false, None));
+}
+
+#[tokio::test]
+async fn many_ends_are_all_recorded_a_bounded_number_at_a_time() {
+    let (bench, mut watcher, mut ended) = (Bench::start().await, EndWatcher::default(), Vec::new());
+    for number in 1..=2 * WRITES_IN_FLIGHT + 1 {
+        let id = bench.claim(number as i32, "sc1").await;
+        bench.submit(id).await;
+        bench.kill(id).await;
+        ended.push(id);
+    }
+
+    // Each call to this store yields once, so the commits that land in one turn were in flight together.
+    let mut most_at_once = 0;
+    let count = async {
+        loop {
+            let before = bench.backend.commits().await;
+            tokio::task::yield_now().await;
+            most_at_once = most_at_once.max(bench.backend.commits().await - before);
+        }
+    };
+    tokio::select! {
+        biased;
+        _ = count => {}
+        outcome = watcher.run(&bench.agent) => outcome.unwrap(),
+    }
+
+    assert!((2..=WRITES_IN_FLIGHT).contains(&most_at_once), "{most_at_once}");
+    for id in ended {
+        assert_eq!(bench.fate(id).await, (true, Some(Outcome::Killed)));
+    }
 }
 
 #[tokio::test]
