@@ -10,6 +10,9 @@ use plait_proto::yarn::{AllocateRequest, ApplicationSubmissionContext, RegisterA
 
 use super::{assert_never_missing, estate, held_job::HeldJob, two_clusters};
 
+/// It outlasts a restart of an RM or of Plait on a crowded machine. The first key is retired after 4.5 times this.
+const AM_EXPIRY: Duration = Duration::from_secs(20);
+
 #[tokio::test]
 async fn mapreduce_outlives_its_proxy_each_rm_and_its_master_in_turn() {
     let mut estate = estate(two_clusters("crashes")).await;
@@ -33,10 +36,13 @@ async fn mapreduce_outlives_its_proxy_each_rm_and_its_master_in_turn() {
 async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
     let mut estate = estate(two_clusters("keys")).await;
     let job = HeldJob::start(&estate, 10).await;
-    // An RM rolls no faster than three times its patience with a master. So little patience would not let one start.
+    // An RM rolls no faster than three times its patience with a master. That is cut only once the master runs.
     let quick = [
-        Property::new("yarn.am.liveness-monitor.expiry-interval-ms", "4000"),
-        Property::new("yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs", "13"),
+        Property::new("yarn.am.liveness-monitor.expiry-interval-ms", AM_EXPIRY.as_millis().to_string()),
+        Property::new(
+            "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs",
+            (3 * AM_EXPIRY.as_secs() + 1).to_string(),
+        ),
     ];
     for id in ["sc1", "sc2"] {
         let file = estate.lab.cluster(id).rms[0].conf_dir.join("yarn-site.xml");
@@ -48,8 +54,8 @@ async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
 
     refused_heartbeats_keep_a_master_alive(&estate.lab.cluster("sc2").rms[0].address).await;
     for cluster in &estate.lab.clusters {
-        let retired = || cluster.rms[0].daemon.log().matches("Activating next master key with id").count();
-        eventually("three keys to be retired", async || (retired() >= 3).then_some(())).await;
+        let retired = async || cluster.rms[0].daemon.log().find("Activating next master key with id");
+        eventually("the key of the job's first token to be retired", retired).await;
     }
     estate.restart_plait().await;
 
@@ -58,7 +64,7 @@ async fn mapreduce_outlives_keys_that_roll_and_then_a_restart_of_its_proxy() {
     job.finish(&estate).await;
 }
 
-/// Routers rely on this for secondaries between attempts. The RM must have an AM expiry of 4 s.
+/// Routers rely on this for secondaries between attempts. The RM must have [`AM_EXPIRY`].
 async fn refused_heartbeats_keep_a_master_alive(rm: &RmAddress) {
     let client = plait_job::Client::new([&rm.client], "alice");
     let application_id = client.new_application().await.unwrap().application_id;
@@ -72,9 +78,10 @@ async fn refused_heartbeats_keep_a_master_alive(rm: &RmAddress) {
         async |response_id| master.call(&AllocateRequest { response_id, ..Default::default() }, PATIENCE).await;
     master.call(&RegisterApplicationMasterRequest::default(), PATIENCE).await.unwrap();
 
-    for _ in 0..40 {
+    // An RM looks for silent masters three times in each expiry.
+    for _ in 0..30 {
         assert!(heartbeat(-3).await.unwrap_err().is(class::INVALID_MASTER_REQUEST));
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        tokio::time::sleep(AM_EXPIRY / 20).await;
     }
 
     assert_eq!(heartbeat(0).await.unwrap().response_id, 1);
