@@ -84,7 +84,7 @@ impl Fleet {
         std::fs::write(gate, "").unwrap();
         let output = job.succeed().await;
         assert!(output.stdout.contains(PI_OF_600_SAMPLES), "{output}");
-        assert!(output.stderr.contains("Launched map tasks=6\n"), "{output}");
+        assert_eq!(self.lab.containers(app), 8, "the master, each map once, and the reduce: {output}");
         self.routers[1].daemon.start();
         self.routers[1].ready().await;
         app

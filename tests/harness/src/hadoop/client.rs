@@ -7,6 +7,7 @@ use super::{
 use crate::Run;
 
 const YARN: &str = "org.apache.hadoop.yarn";
+const HISTORY_SERVER: &str = "mapreduce.jobhistory.address";
 
 /// Hadoop's and Spark's own commands, on one configuration folder. Each call starts one.
 pub struct Client {
@@ -14,12 +15,13 @@ pub struct Client {
     pub conf_dir: PathBuf,
     extra_flags: Vec<String>,
     ticket: Option<PathBuf>,
+    has_history_server: bool,
 }
 
 impl Client {
     pub(super) fn new(jvm: Jvm, settings: &Settings, extra_flags: Vec<String>) -> Self {
         let conf_dir = settings.write(&jvm.sandbox, &format!("clients/{}", jvm.sandbox.numbered("conf")), "INFO");
-        Self { jvm, conf_dir, extra_flags, ticket: None }
+        Self { jvm, conf_dir, extra_flags, ticket: None, has_history_server: settings.has(HISTORY_SERVER) }
     }
 
     /// Takes what [`Kdc::ticket`](crate::Kdc::ticket) gave.
@@ -44,8 +46,16 @@ impl Client {
     }
 
     /// `hadoop jar hadoop-mapreduce-examples.jar WORDS...`. Paths are local.
+    ///
+    /// A master stays for only 5 s after its job. Without a history server, a client that is slower than that takes
+    /// the job's end from the ResourceManager, and prints no counters.
     pub fn mapreduce(&self, words: &[&str]) -> Run {
-        self.java(words[0], "org.apache.hadoop.examples.ExampleDriver", words)
+        // In a file, an empty value would leave the default address in force.
+        let (no_history, mut words) = (format!("-D{HISTORY_SERVER}="), words.to_vec());
+        if !self.has_history_server {
+            words.insert(1, &no_history);
+        }
+        self.java(words[0], "org.apache.hadoop.examples.ExampleDriver", &words)
     }
 
     /// DistributedShell: a 256 MB master, and `containers` copies of `command` at 128 MB unless `options` say otherwise.

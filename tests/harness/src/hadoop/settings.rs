@@ -21,6 +21,10 @@ impl Settings {
         self.put(key, value, false)
     }
 
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
     pub fn with(mut self, other: &Self) -> Self {
         self.0.extend(other.0.clone());
         self
