@@ -214,6 +214,7 @@ async fn masters_find_the_active_rm_of_a_pair_again_with_a_bounded_number_of_sto
     let mut masters = futures::future::join_all((0..100).map(|_| site.job())).await;
     masters[0].get(5).await;
 
+    let start = std::time::Instant::now();
     let (calls, reads) = (site.rm("a").calls(Port::Scheduler), site.federation.backend.app_reads());
     site.rm("a").restart(Recovery::WorkPreserving).await.unwrap();
     let release = masters[0].in_subcluster("a");
@@ -226,7 +227,6 @@ async fn masters_find_the_active_rm_of_a_pair_again_with_a_bounded_number_of_sto
         (site.rm("a").applications().iter().all(is_running) && site.rm("a").calls(Port::Scheduler) > calls + 300)
             .then_some(())
     };
-    let start = std::time::Instant::now();
     eventually("every master to be back", all_registered).await;
 
     // A Router reads a running job's record at most each 15 s, whatever happens. So may the agent.

@@ -50,7 +50,7 @@ pub(crate) fn raise_file_limit() {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
 }
 
-/// No other test binds it, so none can take over the port of a Router that was stopped.
+/// No other test binds it, so none can take over the port of a server that was stopped.
 fn unshared_ip() -> Ipv4Addr {
     static NEXT: AtomicU16 = AtomicU16::new(1);
     let [high, low] = NEXT.fetch_add(1, Ordering::Relaxed).to_be_bytes();

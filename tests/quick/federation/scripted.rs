@@ -11,6 +11,8 @@ use plait_proto::site::RmAddress;
 use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::unshared_ip;
+
 type Answer = Result<Bytes, Exception>;
 
 /// It stops when it is dropped. A Router's probes reach the script too, and take any exception for a sign of life.
@@ -42,7 +44,7 @@ impl ScriptedRm {
     where
         F: Future<Output = Answer> + Send + 'static,
     {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = TcpListener::bind((unshared_ip(), 0)).await.unwrap();
         let at = listener.local_addr().unwrap().to_string();
         let address = RmAddress { web: format!("http://{at}"), client: at, ..RmAddress::default() };
         let service =
