@@ -145,7 +145,7 @@ impl Link {
         Ok(Self { routers, current })
     }
 
-    /// Makes a call on each Router in turn until one is reached. The call must be safe to repeat.
+    /// Makes a call on each Router in turn until one is reached that is not too old for it. The call must be safe to repeat.
     pub async fn call<T, F>(&self, timeout: Duration, mut call: impl FnMut(Channel) -> F) -> Result<T, Status>
     where
         F: Future<Output = Result<tonic::Response<T>, Status>>,
@@ -155,7 +155,7 @@ impl Link {
         for index in (0..self.routers.len()).map(|step| (first + step) % self.routers.len()) {
             let (address, channel) = &self.routers[index];
             match tokio::time::timeout(timeout, call(channel.clone())).await {
-                Ok(Err(status)) if is_transport_failure(&status) => {
+                Ok(Err(status)) if is_transport_failure(&status) || status.code() == Code::Unimplemented => {
                     failures.push(format!("{address}: {}", crate::root_cause(&status)))
                 }
                 Err(_) => failures.push(format!("{address}: no answer in {timeout:?}")),

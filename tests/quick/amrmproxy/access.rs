@@ -84,19 +84,17 @@ async fn a_router_that_has_read_no_policy_sends_proxies_on_to_one_that_has() {
     let master_token = Some(site.rm("a").master_token(attempt).await);
     site.federation.store.apply_policy("of_a_later_version = true", "ada", "", None).await.unwrap();
     site.federation.add_router().await;
-    let mut config = site.federation.proxy_config();
-    config.routers.reverse();
+    let config = site.federation.proxy_config();
 
-    let newcomer = Link::new(&config.routers[..1], &Secret::new(NODE_SECRET)).unwrap();
+    // A link starts anywhere in its list. With the newcomer in it twice, two refusals show that it went on.
+    let newcomer =
+        Link::new(&[config.routers[1].clone(), config.routers[1].clone()], &Secret::new(NODE_SECRET)).unwrap();
     let watch = &Attempt { id: Some(attempt), home: "a".into(), queue: "default".into() };
     let open = &OpenRequest { master_token, home: "a".into(), subcluster: "b".into(), acls: vec![] };
     let watched = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).watch(watch.clone()).await });
     let opened = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).open(open.clone()).await });
     for refusal in [watched.await.unwrap_err(), opened.await.unwrap_err()] {
-        assert!(
-            refusal.code() == Code::Unavailable && refusal.message().contains("cannot read the policy"),
-            "{refusal}"
-        );
+        assert_eq!(refusal.message().matches("cannot read the policy").count(), 2, "{refusal}");
     }
     assert_eq!(site.federation.knowing(attempt.application_id), ["a"]);
 

@@ -101,7 +101,7 @@ pub(super) fn service(router: Arc<Router>) -> (NodeServer<Nodes>, impl Future<Ou
 impl Nodes {
     /// The proxy then asks another Router, and its jobs keep the rules that they have.
     fn require_policy(&self) -> Result<(), Status> {
-        if self.router.federation().lacks_policy { Err(Status::unavailable(LACKS_POLICY)) } else { Ok(()) }
+        if self.router.federation().lacks_policy { Err(Status::unimplemented(LACKS_POLICY)) } else { Ok(()) }
     }
 }
 
