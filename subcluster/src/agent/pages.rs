@@ -108,9 +108,16 @@ impl Page for SettingsPage {
 
 impl SettingsPage {
     pub(super) fn allows_undeclared_pools(self) -> bool {
-        let setting =
-            self.properties.iter().find(|setting| setting.name == "yarn.scheduler.fair.allow-undeclared-pools");
-        setting.is_none_or(|setting| !setting.value.trim().eq_ignore_ascii_case("false"))
+        !self.says("yarn.scheduler.fair.allow-undeclared-pools", "false")
+    }
+
+    pub(super) fn has_open_lists(&self) -> bool {
+        let filters = ["yarn.webapp.filter-entity-list-by-user", "yarn.resourcemanager.display.per-user-apps"];
+        !filters.iter().any(|name| self.says(name, "true"))
+    }
+
+    fn says(&self, name: &str, value: &str) -> bool {
+        self.properties.iter().any(|setting| setting.name == name && setting.value.trim().eq_ignore_ascii_case(value))
     }
 }
 
@@ -146,11 +153,14 @@ struct Types {
 struct Type {
     name: String,
     value: i64,
+    #[serde(default)]
+    units: String,
 }
 
 impl From<AmountJson> for Amount {
     fn from(json: AmountJson) -> Self {
         let types = json.resource_informations.into_iter().flat_map(|types| types.resource_information);
-        Self(types.fold(Resources::new(json.memory, json.v_cores), |all, each| all.with(&each.name, each.value)))
+        let plain = Resources::new(json.memory, json.v_cores);
+        Self(types.fold(plain, |all, each| all.with_in(&each.name, each.value, &each.units)))
     }
 }
