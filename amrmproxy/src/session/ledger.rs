@@ -111,22 +111,23 @@ impl Group {
 
 impl Ledger {
     pub(super) fn set(&mut self, ask: Ask<'_>) {
-        let Ask { key, place, count, relaxed, total, template } = ask;
-        let group = self.groups.entry(key).or_default();
+        let group = self.groups.entry(ask.key).or_default();
+        let known = group.entries.get_mut(ask.place);
+        let template = ask.template(known.as_ref().map(|known| &known.template));
         self.revisions += 1;
         let mut revision = self.revisions;
-        if let Some(total) = total {
+        if let Some(total) = &ask.total {
             group.size = Resources::from(&total.capability);
             group.label = total.node_label_expression().trim().to_owned();
             let execution = total.execution_type_request.map(|request| request.execution_type());
             group.opportunistic = execution == Some(ExecutionType::Opportunistic);
             // We know what each RM has left of a total. Of a rack we do not, so that is always passed on.
-            revision = group.total().filter(|old| old.template == template).map_or(revision, |old| old.revision);
+            revision = known.as_ref().filter(|old| old.template == template).map_or(revision, |old| old.revision);
         }
-        let entry = Entry { count, relaxed, template, revision };
-        match group.entries.get_mut(place) {
+        let entry = Entry { count: ask.count, relaxed: ask.relaxed, template, revision };
+        match known {
             Some(known) => *known = entry,
-            None => drop(group.entries.insert(place.to_owned(), entry)),
+            None => drop(group.entries.insert(ask.place.to_owned(), entry)),
         }
     }
 

@@ -66,21 +66,20 @@ pub(super) struct Ask<'a> {
     pub relaxed: bool,
     /// The whole of it, if it is a group's total.
     pub total: Option<Box<ResourceRequest>>,
-    /// The message, less its count.
-    pub template: Bytes,
+    /// The message before its count, and after.
+    rest: [&'a [u8]; 2],
+    has_id: bool,
 }
 
 impl<'a> Ask<'a> {
     fn read(raw: &'a [u8]) -> Result<Self, Malformed> {
-        const ID_BYTES: usize = 11;
         let (mut view, mut place, mut has_id) = (ResourceRequest::default(), "", false);
-        let mut template = Vec::with_capacity(raw.len() + ID_BYTES);
+        let (mut rest, mut offset) = ([raw, &[]], 0);
         for field in wire::fields(raw) {
             let field = field?;
             match field.number {
                 ResourceRequest::NUM_CONTAINERS => {
-                    view.num_containers = int(field)?;
-                    continue;
+                    (view.num_containers, rest) = (int(field)?, [&raw[..offset], &raw[offset + field.raw.len()..]])
                 }
                 ResourceRequest::RESOURCE_NAME => place = field.value.str().ok_or(Malformed)?,
                 ResourceRequest::PRIORITY => view.priority = field.value.message()?,
@@ -90,11 +89,7 @@ impl<'a> Ask<'a> {
                 }
                 _ => {}
             }
-            template.extend_from_slice(field.raw);
-        }
-        // Hadoop 2 reads a missing id as 0, and Hadoop 3 as -1. Once it is spelled out, every RM grants under this key.
-        if !has_id {
-            wire::put(&mut template, ResourceRequest::ALLOCATION_REQUEST_ID, view.allocation_request_id.into());
+            offset += field.raw.len();
         }
         Ok(Self {
             key: Key(view.priority.priority, view.allocation_request_id),
@@ -102,8 +97,21 @@ impl<'a> Ask<'a> {
             count: view.num_containers.max(0) as u32,
             relaxed: view.relax_locality,
             total: (place == ANY).then(|| Box::decode(raw)).transpose()?,
-            template: template.into_boxed_slice().into(),
+            rest,
+            has_id,
         })
+    }
+
+    /// The message, less its count. Mostly only the count has changed, and then `earlier` serves again.
+    pub(super) fn template(&self, earlier: Option<&Bytes>) -> Bytes {
+        // Hadoop 2 reads a missing id as 0, and Hadoop 3 as -1. Once it is spelled out, every RM grants under our key.
+        let mut id = Vec::new();
+        if !self.has_id {
+            wire::put(&mut id, ResourceRequest::ALLOCATION_REQUEST_ID, self.key.1.into());
+        }
+        let parts = [self.rest[0], self.rest[1], &id];
+        let is_same = |it: &&Bytes| parts.iter().try_fold(&it[..], |left, part| left.strip_prefix(*part)) == Some(&[]);
+        earlier.filter(is_same).cloned().unwrap_or_else(|| parts.concat().into())
     }
 }
 
@@ -294,7 +302,7 @@ mod tests {
         const ID: u32 = ResourceRequest::ALLOCATION_REQUEST_ID;
         let raw = wire::without(&ResourceRequest::default().encode_to_vec(), &[ID]).unwrap();
 
-        let template = Ask::read(&raw).unwrap().template;
+        let template = Ask::read(&raw).unwrap().template(None);
 
         assert_eq!(wire::find(&template, ID), Ok(Some(Value::from(-1_i64))));
     }

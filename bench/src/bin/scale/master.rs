@@ -26,7 +26,7 @@ const ONE_IN_THIS_MANY_IS_RELEASED: i64 = 4;
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Waves {
     /// How many containers a master asks for at a time
-    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(i32).range(1..=100))]
+    #[arg(long, default_value_t = 48, value_parser = clap::value_parser!(i32).range(1..=100))]
     wave: i32,
     /// How many heartbeats lie between its waves, if it has had the last one by then
     #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(2..))]
