@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plait_proto::yarn::{ApplicationId, ApplicationReport, FinalApplicationStatus};
+use plait_proto::yarn::{ApplicationId, ApplicationReport, FinalApplicationStatus, YarnApplicationState};
 
 use crate::fleet::REAL_QUEUE;
 use crate::sighting::Copies;
@@ -12,7 +12,7 @@ use crate::{Part, Sighting};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Promise {
     Succeeds,
-    /// Its client kills it.
+    /// Its client kills it. Only an unmanaged one may end in another way.
     Ends,
     /// It runs on, with this many containers in all.
     Holds(i64),
@@ -28,7 +28,7 @@ pub enum Violation {
     Doubled(ApplicationId),
     #[error("{app} is in the queue {queue}, so the policy did not route it")]
     OffPolicy { app: ApplicationId, queue: String },
-    #[error("{app} did not succeed: {diagnostics}")]
+    #[error("{app} did not end as it should: {diagnostics}")]
     Failed { app: ApplicationId, diagnostics: String },
     #[error("{0} has not ended")]
     Unfinished(ApplicationId),
@@ -83,12 +83,13 @@ fn broken(app: ApplicationId, promise: Promise, copies: Option<&Copies>) -> Opti
     };
     let held = copies.homes.values().chain(copies.secondaries.values()).map(containers).sum();
     let has_succeeded = home.final_application_status() == FinalApplicationStatus::AppSucceeded;
+    let was_killed = home.yarn_application_state() == YarnApplicationState::Killed;
     let failed = || Violation::Failed { app, diagnostics: home.diagnostics.clone() };
     match (promise, is_live(home)) {
         _ if home.queue != REAL_QUEUE => Some(Violation::OffPolicy { app, queue: home.queue.clone() }),
         (Promise::Succeeds | Promise::Ends, true) => Some(Violation::Unfinished(app)),
         (Promise::Succeeds, false) => (!has_succeeded).then(failed),
-        (Promise::Ends, false) => None,
+        (Promise::Ends, false) => (!was_killed && !home.unmanaged_application).then(failed),
         (Promise::Holds(wanted), true) => (held != wanted).then_some(Violation::WrongCount { app, held, wanted }),
         (Promise::Holds(_), false) => Some(failed()),
     }
@@ -107,7 +108,7 @@ fn containers(report: &ApplicationReport) -> i64 {
 mod tests {
     use plait_proto::SECONDARY_TAG;
     use plait_proto::yarn::ApplicationResourceUsageReport;
-    use plait_proto::yarn::YarnApplicationState::{self, Failed, Finished, Running};
+    use plait_proto::yarn::YarnApplicationState::{Failed, Finished, Killed, Running};
 
     use super::*;
 
@@ -142,7 +143,9 @@ mod tests {
     #[test]
     fn promises_that_were_kept_are_no_violation() {
         assert_eq!(verdict(Promise::Succeeds, [home(Finished, -1), secondary(Failed, -1)]), []);
-        assert_eq!(verdict(Promise::Ends, [home(Failed, -1)]), []);
+        assert_eq!(verdict(Promise::Ends, [home(Killed, -1)]), []);
+        let unmanaged = ApplicationReport { unmanaged_application: true, ..home(Failed, -1) };
+        assert_eq!(verdict(Promise::Ends, [unmanaged]), []);
         assert_eq!(verdict(Promise::Holds(3), [home(Running, 1), secondary(Running, 2)]), []);
     }
 
@@ -150,9 +153,10 @@ mod tests {
     fn a_job_must_have_one_home_in_the_policys_queue_and_end_as_promised() {
         assert_eq!(verdict(Promise::Ends, []), [Violation::Lost(APP)]);
         assert_eq!(verdict(Promise::Ends, [secondary(Finished, 0)]), [Violation::Lost(APP)]);
-        assert_eq!(verdict(Promise::Ends, [home(Finished, 0), home(Failed, 0)]), [Violation::Doubled(APP)]);
+        assert_eq!(verdict(Promise::Ends, [home(Killed, 0), home(Failed, 0)]), [Violation::Doubled(APP)]);
         assert_eq!(verdict(Promise::Ends, [home(Running, 0)]), [Violation::Unfinished(APP)]);
         assert!(matches!(verdict(Promise::Succeeds, [home(Failed, 0)])[..], [Violation::Failed { .. }]));
+        assert!(matches!(verdict(Promise::Ends, [home(Failed, 0)])[..], [Violation::Failed { .. }]));
         let elsewhere = ApplicationReport { queue: "root.spill".into(), ..home(Finished, 0) };
         assert!(matches!(verdict(Promise::Succeeds, [elsewhere])[..], [Violation::OffPolicy { .. }]));
     }
