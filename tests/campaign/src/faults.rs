@@ -29,7 +29,7 @@ impl Fleet {
         }
         self.ready().await;
         sleep(round.calm).await;
-        self.revive();
+        self.revive().await;
     }
 
     async fn strike(&mut self, fault: Fault, primary: usize) {

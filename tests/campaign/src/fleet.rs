@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
 use futures::future::join_all;
@@ -22,6 +23,7 @@ pub(crate) const MOST_ATTEMPTS: i32 = 10;
 const RM_PORTS: [u16; 4] = [8030, 8032, 8033, 8088];
 const ROUTER_PORTS: [u16; 3] = [8050, 8051, 8089];
 const LONGER_THAN_A_CAMPAIGN_MS: u32 = 3 * 3_600_000;
+const SIGTERM: i32 = 15;
 
 pub(crate) struct Fleet {
     pub lab: Lab,
@@ -35,6 +37,7 @@ pub(crate) struct Fleet {
     pub roles: BTreeMap<Part, Daemon>,
     /// One for each proxy, or none.
     pub disks: Vec<SmallDisk>,
+    crashes: Vec<Violation>,
 }
 
 impl Fleet {
@@ -52,7 +55,8 @@ impl Fleet {
         eventually("Redis to take the policy", apply).await;
 
         let plait = Plait::new(&binary, &sandbox);
-        let mut fleet = Self { lab, redis, network, plait, binary, routers: Vec::new(), roles: BTreeMap::new(), disks };
+        let (routers, roles, crashes) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let mut fleet = Self { lab, redis, network, plait, binary, routers, roles, disks, crashes };
         let store = fleet.redis.url.clone();
         for number in 0..2 {
             let ip = sandbox.fresh_ip();
@@ -92,10 +96,10 @@ impl Fleet {
         format!("--router={},{}", self.routers[0], self.routers[1])
     }
 
-    /// Waits until every role runs and serves. One that found no store has exited, and is started as systemd would.
+    /// Waits until the Routers and the proxies serve, and revives any role meanwhile.
     pub(crate) async fn ready(&mut self) {
         eventually("Plait to be ready", async || {
-            self.revive();
+            self.revive().await;
             for router in &self.routers {
                 http::get(&format!("http://{router}:8089/readyz")).await.ok().filter(|it| it.status() == 200)?;
             }
@@ -107,20 +111,24 @@ impl Fleet {
         .await;
     }
 
-    pub(crate) fn revive(&mut self) {
-        for daemon in self.roles.values_mut() {
+    /// Starts the roles that have ended, as systemd would. One may exit because it found no store, but none may crash.
+    pub(crate) async fn revive(&mut self) {
+        for (&part, daemon) in &mut self.roles {
             if !daemon.is_running() {
+                // An upgrade's SIGTERM may come before the role listens for it.
+                let signal = daemon.terminate().await.signal().filter(|signal| *signal != SIGTERM);
+                self.crashes.extend(signal.map(|signal| Violation::Crash { part, signal }));
                 daemon.start();
             }
         }
     }
 
-    pub(crate) fn panics(&self) -> Vec<Violation> {
+    pub(crate) fn panics_and_crashes(&self) -> Vec<Violation> {
         let panic_of = |(part, daemon): (&Part, &Daemon)| {
             let line = daemon.log().lines().find(|line| line.contains("panicked at"))?.to_owned();
             Some(Violation::Panic { part: *part, line })
         };
-        self.roles.iter().filter_map(panic_of).collect()
+        self.roles.iter().filter_map(panic_of).chain(self.crashes.iter().cloned()).collect()
     }
 }
 

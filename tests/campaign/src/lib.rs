@@ -61,7 +61,7 @@ pub async fn run(binary: &Path, seed: u64, rounds: &[Round], limit: Duration) ->
     traffic.kill_holders().await;
     let promises = traffic.promises();
     let (sighting, at_the_end) = settle(&fleet.lab, &promises).await;
-    violations.extend(at_the_end.into_iter().chain(traffic.complaints()).chain(fleet.panics()));
+    violations.extend(at_the_end.into_iter().chain(traffic.complaints()).chain(fleet.panics_and_crashes()));
     violations.sort();
     violations.dedup();
 

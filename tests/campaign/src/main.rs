@@ -27,5 +27,6 @@ async fn main() -> std::io::Result<()> {
 
     println!("\n{}", outcome.summary);
     assert!(outcome.summary.violations.is_empty(), "the campaign found violations");
+    assert!(outcome.summary.spanned > 0, "no job spanned, so no secondary could leak");
     Ok(())
 }

@@ -44,6 +44,8 @@ pub enum Violation {
     ClientFailed { number: usize, cause: String },
     #[error("{part:?} has panicked: {line}")]
     Panic { part: Part, line: String },
+    #[error("{part:?} was ended by signal {signal}, which the campaign did not send")]
+    Crash { part: Part, signal: i32 },
 }
 
 impl Violation {
