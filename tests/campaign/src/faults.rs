@@ -9,7 +9,7 @@ use tokio::time::sleep;
 use crate::fleet::Fleet;
 use crate::{Fault, Part, Round};
 
-/// With thousands of jobs and a crowded machine, it takes minutes.
+/// How long an RM has to open its port again. With thousands of jobs to recover, that takes minutes.
 const RECOVERY: Duration = Duration::from_mins(10);
 
 impl Fleet {

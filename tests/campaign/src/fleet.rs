@@ -1,4 +1,7 @@
-//! Two stock clusters, and each of Plait's roles twice on Redis with Sentinel. They all talk through the relays.
+//! Two stock clusters, and each of Plait's roles twice on Redis with Sentinel.
+//!
+//! Plait's roles and Redis call out through the relays, and clients reach the Routers through them. A master reaches
+//! its proxy directly, and so does a NodeManager its RM.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;

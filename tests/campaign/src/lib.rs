@@ -3,7 +3,9 @@
 //!
 //! `plan` draws the faults from a seed, and `verdict` judges what the RMs say. Both are pure. The rest is their shell:
 //! `fleet` runs the parts on a `network` that can cut them off, with a small `disk` for each proxy, `faults` breaks
-//! and mends them, `traffic` runs the jobs, and `sighting` reads the RMs.
+//! and mends them, `traffic` runs the jobs, some of them through `rest`, `sighting` reads the RMs, and `summary` prints
+//! the result.
+//!
 //! It uses the harness, and of Plait's own crates only those that a client would, and the store to set a policy.
 
 mod disk;

@@ -1,4 +1,4 @@
-//! Loopback relays in front of every server, which can cut one process off from all others.
+//! Loopback relays in front of servers, which can stop all relayed traffic to and from one process.
 //!
 //! A cut is silent, as a pulled cable is: connections stay open, and what was sent arrives when it is mended.
 

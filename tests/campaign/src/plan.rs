@@ -7,7 +7,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-/// A process. There are two of each of Plait's roles, and two sub-clusters, numbered from 0.
+/// A process, numbered from 0. There are two of each of Plait's roles, and two RMs. The third Sentinel is spared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Router(usize),

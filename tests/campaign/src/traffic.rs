@@ -135,7 +135,8 @@ impl Traffic {
             Kind::Rest => rest::submit(self.routers_from(number), &context).await?,
             _ => {}
         }
-        // For those above it is a repeat. An RM may forget a job until it has reported it as accepted.
+        // An RM may forget a job until it has reported it as accepted, so nothing is promised before this returns.
+        // For the two kinds above, it repeats their submission.
         client.submit(context).await?;
         self.ledger.lock().promises.insert(app, promise);
         match promise {
