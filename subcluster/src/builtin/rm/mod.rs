@@ -13,6 +13,7 @@ mod masters;
 mod nodes;
 mod queues;
 mod reports;
+mod scheduling;
 mod settings;
 mod size;
 mod submission;
