@@ -85,8 +85,7 @@ impl ResourceManager {
         attempt.diagnostics.clone_from(&diagnostics);
         if is_last {
             let diagnostics = format!("Attempt {}, the last, failed. {diagnostics}", attempt.id.attempt_id);
-            self.decide(now, id, YarnApplicationState::Failed, FinalApplicationStatus::AppFailed, diagnostics);
-            return self.close(now, id);
+            return self.fail(now, id, diagnostics);
         }
         (attempt.state, attempt.ended_at) = (AttemptState::AppAttemptFailed, now);
         let master = attempt.master;
@@ -97,6 +96,11 @@ impl ResourceManager {
             !(keeps_containers && held.started) || Some(container) == master
         });
         self.start_attempt(now, id);
+    }
+
+    pub(super) fn fail(&mut self, now: Millis, id: ApplicationId, diagnostics: String) {
+        self.decide(now, id, YarnApplicationState::Failed, FinalApplicationStatus::AppFailed, diagnostics);
+        self.close(now, id);
     }
 
     /// Settles how an application ends. The first decision stands.

@@ -1,9 +1,6 @@
 //! Taking an application in, and what a client may change about it afterwards.
 
-use plait_proto::yarn::{
-    ApplicationId, ApplicationSubmissionContext, FinalApplicationStatus, Resource, ResourceRequest,
-    YarnApplicationState,
-};
+use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, Resource, ResourceRequest};
 
 use super::application::Application;
 use super::asks::{ANY, Ask};
@@ -59,11 +56,7 @@ impl ResourceManager {
                 self.waiting.insert(self.arrivals, id);
                 self.start_attempt(now, id);
             }
-            Err(refusal) => {
-                let diagnostics = format!("Application {id} of user {user} was turned away: {refusal}");
-                self.decide(now, id, YarnApplicationState::Failed, FinalApplicationStatus::AppFailed, diagnostics);
-                self.close(now, id);
-            }
+            Err(refusal) => self.fail(now, id, format!("Application {id} of user {user} was turned away: {refusal}")),
         }
         Ok(())
     }

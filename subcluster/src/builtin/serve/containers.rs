@@ -13,7 +13,7 @@ use plait_proto::yarn::{
 use plait_proto::{Call, exit_status, protocol};
 use prost::Message;
 
-use super::scheduler::signed_in_as;
+use super::signed_in_as;
 use crate::builtin::cluster::Cluster;
 use crate::builtin::rm::Refusal;
 

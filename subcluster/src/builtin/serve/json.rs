@@ -119,7 +119,7 @@ pub(super) fn node(report: &NodeReport) -> Value {
 pub(super) fn ask(ask: &ResourceRequest) -> Value {
     json!({
         "resourceName": ask.resource_name,
-        "capability": {"memory": ask.capability.memory, "vCores": ask.capability.virtual_cores},
+        "capability": resource(Size::from(&ask.capability)),
         "numContainers": ask.num_containers,
         "relaxLocality": ask.relax_locality,
         "nodeLabelExpression": ask.node_label_expression,

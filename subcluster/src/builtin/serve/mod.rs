@@ -10,7 +10,8 @@ mod web;
 use std::sync::Arc;
 use std::time::Duration;
 
-use plait_ipc::{Exception, class};
+use plait_ipc::{Exception, Request, class};
+use prost::Message;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +53,12 @@ pub(super) async fn resource_manager(
 pub(super) async fn node(listener: TcpListener, cluster: Arc<Cluster>, stop: CancellationToken) {
     let port = listener.local_addr().map_or(0, |address| address.port());
     plait_ipc::serve(listener, Arc::new(containers::ContainerService { cluster, port }), stop).await;
+}
+
+/// The identifier of the token that the caller signed in with.
+fn signed_in_as<I: Message + Default>(request: &Request) -> Result<I, Refusal> {
+    let identifier = request.caller.token.as_ref().and_then(|token| I::decode(&*token.identifier).ok());
+    identifier.ok_or(Refusal::BadToken("the caller showed none"))
 }
 
 impl From<Refusal> for Exception {

@@ -8,10 +8,9 @@ use plait_proto::yarn::{
     AllocateRequest, AmrmTokenIdentifier, FinishApplicationMasterRequest, RegisterApplicationMasterRequest,
 };
 use plait_proto::{Call, protocol};
-use prost::Message;
 
+use super::signed_in_as;
 use crate::builtin::cluster::{Cluster, Port};
-use crate::builtin::rm::Refusal;
 
 pub(super) struct SchedulerService(pub(super) Arc<Cluster>);
 
@@ -53,10 +52,4 @@ impl SchedulerService {
             other => Err(Exception::no_such_method(other, protocol::SCHEDULER)),
         }
     }
-}
-
-/// The identifier of the token that the caller signed in with.
-pub(super) fn signed_in_as<I: Message + Default>(request: &Request) -> Result<I, Refusal> {
-    let identifier = request.caller.token.as_ref().and_then(|token| I::decode(&*token.identifier).ok());
-    identifier.ok_or(Refusal::BadToken("the caller showed none"))
 }
