@@ -6,5 +6,4 @@
 //! It uses `plait-store`, `plait-policy`, `plait-ipc` and `plait-proto`, and no other service.
 
 pub mod agent;
-
 pub mod builtin;

@@ -21,8 +21,6 @@ pub struct Config {
     /// Masters must be able to dial a real node, so its host and port are replaced by the address that it binds.
     pub nodes: Vec<NodeSpec>,
     pub settings: Settings,
-    /// The scheduler address that masters are given, as `host:port`. Without one they get this ResourceManager's.
-    pub am_scheduler: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,7 +43,6 @@ impl Config {
             epoch: 0,
             kind: NodeKind::Real,
             settings: Settings::default(),
-            am_scheduler: None,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Starting a built-in sub-cluster, and looking into it and upsetting it while it runs.
+//! Starting a built-in sub-cluster, and the handle by which a test inspects it and injects faults.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -34,7 +34,7 @@ pub enum StartError {
 
 /// Starts a sub-cluster, which runs until `shutdown`.
 pub async fn start(config: Config, shutdown: CancellationToken) -> Result<Handle, StartError> {
-    let Config { id, data_dir, bind, epoch, kind, mut nodes, settings, am_scheduler } = config;
+    let Config { id, data_dir, bind, epoch, kind, mut nodes, settings } = config;
     let cannot_listen = |error| StartError::Listen(bind, error);
     let reserve = || Reserved::new(SocketAddr::new(bind, 0)).map_err(cannot_listen);
     let ports = [reserve()?, reserve()?, reserve()?, reserve()?];
@@ -49,7 +49,7 @@ pub async fn start(config: Config, shutdown: CancellationToken) -> Result<Handle
         node_listeners.push(port.listen().map_err(cannot_listen)?);
     }
 
-    let am_scheduler = am_scheduler.unwrap_or_else(|| address.scheduler.clone());
+    let am_scheduler = address.scheduler.clone();
     let folders = Folders::open(data_dir.clone(), am_scheduler).await.map_err(|it| StartError::Folder(data_dir, it))?;
     let instance = Instance { cluster_id: id, epoch, web_address: web, secret: rand::random() };
     let (commands, orders) = mpsc::unbounded_channel();
@@ -101,7 +101,7 @@ impl Handle {
         vec![self.0.folders.local_dir()]
     }
 
-    /// Changes the scheduler address that masters started from now on are given.
+    /// Gives masters started from now on this scheduler address, in place of the ResourceManager's own.
     pub fn point_masters_at(&self, address: impl ToString) {
         self.0.folders.set_am_scheduler(address.to_string());
     }
@@ -145,7 +145,7 @@ impl Handle {
         self.0.cluster.calls(port)
     }
 
-    /// See [`ResourceManager::roll_key`].
+    /// Starts to sign masters' tokens with a new key. The old one works for a while yet.
     pub fn roll_key(&self) {
         self.with_rm(|rm, now| rm.roll_key(now));
     }
@@ -203,7 +203,7 @@ impl Handle {
         let Parts { cluster, folders, ports, serving, tasks, shutdown, .. } = &*self.0;
         let listen = async |port: Port| {
             let port = &ports[port as usize];
-            port.listen_for_a_while().await.map_err(|error| StartError::Listen(port.address.ip(), error))
+            port.listen_and_keep().await.map_err(|error| StartError::Listen(port.address.ip(), error))
         };
         let listeners = Listeners {
             client: listen(Port::Client).await?,

@@ -27,7 +27,7 @@ impl Reserved {
     }
 
     /// Listens on a second socket. When that closes, the port is still reserved.
-    pub(super) async fn listen_for_a_while(&self) -> io::Result<TcpListener> {
+    pub(super) async fn listen_and_keep(&self) -> io::Result<TcpListener> {
         let began = Instant::now();
         loop {
             match Self::new(self.address).and_then(Self::listen) {

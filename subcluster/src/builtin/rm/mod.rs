@@ -129,16 +129,16 @@ impl ResourceManager {
     }
 
     /// Starts to sign masters' tokens with a new key. The old one works for one and a half AM expiries more.
-    pub fn roll_key(&mut self, now: Millis) {
+    pub(crate) fn roll_key(&mut self, now: Millis) {
         self.keys.roll(now);
     }
 
-    pub fn retire_old_key(&mut self) {
+    pub(crate) fn retire_old_key(&mut self) {
         self.keys.retire_old();
     }
 
     /// Does what a restart or failover does to a stock ResourceManager. Either way the epoch goes up by one.
-    pub fn restart(&mut self, now: Millis, recovery: Recovery) {
+    pub(crate) fn restart(&mut self, now: Millis, recovery: Recovery) {
         for id in self.applications.keys().copied().collect::<Vec<_>>() {
             match recovery {
                 Recovery::WorkPreserving => self.recover(now, id),
@@ -169,7 +169,7 @@ impl ResourceManager {
         self.nodes.total
     }
 
-    pub fn smallest_container(&self) -> Size {
+    pub(crate) fn smallest_container(&self) -> Size {
         Size::new(self.settings.minimum_memory_mb.max(1), 1)
     }
 
@@ -177,11 +177,11 @@ impl ResourceManager {
         self.nodes.largest
     }
 
-    pub fn version(&self) -> &'static str {
+    pub(crate) fn version(&self) -> &'static str {
         self.settings.version
     }
 
-    pub fn started_at(&self) -> Millis {
+    pub(crate) fn started_at(&self) -> Millis {
         self.started_at
     }
 

@@ -21,7 +21,7 @@ impl ResourceManager {
         Ok(self.describe(now, caller, self.application(id)?))
     }
 
-    pub fn list(&self, now: Millis, caller: &str, filter: &GetApplicationsRequest) -> Vec<ApplicationReport> {
+    pub(crate) fn list(&self, now: Millis, caller: &str, filter: &GetApplicationsRequest) -> Vec<ApplicationReport> {
         let queues: Vec<_> = filter.queues.iter().filter_map(|name| self.queues.find(name)).collect();
         let in_queues = |application: &Application| {
             filter.queues.is_empty() || application.queue.is_some_and(|queue| queues.contains(&queue))
@@ -68,7 +68,7 @@ impl ResourceManager {
         self.application(id)?.containers.keys().map(|&container| self.container_report(container)).collect()
     }
 
-    pub fn container_report(&self, id: ContainerId) -> Result<ContainerReport, Refusal> {
+    pub(crate) fn container_report(&self, id: ContainerId) -> Result<ContainerReport, Refusal> {
         let (_, held) = self.held(id)?;
         let web = &self.instance.web_address;
         Ok(ContainerReport {
@@ -86,7 +86,7 @@ impl ResourceManager {
         })
     }
 
-    pub fn node_reports(&self, now: Millis) -> Vec<NodeReport> {
+    pub(crate) fn node_reports(&self, now: Millis) -> Vec<NodeReport> {
         let reports = self.nodes.all.iter().map(|node| NodeReport {
             node_id: node.id.clone(),
             http_address: self.instance.web_address.clone(),
@@ -115,7 +115,7 @@ impl ResourceManager {
         self.nodes.all.len()
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn labels(&self) -> impl Iterator<Item = &String> {
         self.nodes.labels.iter()
     }
 
@@ -128,7 +128,7 @@ impl ResourceManager {
         [("memory-mb", "Mi"), ("vcores", "")].map(describe).into()
     }
 
-    pub fn queue_info(&self, now: Millis, caller: &str, request: &GetQueueInfoRequest) -> Option<QueueInfo> {
+    pub(crate) fn queue_info(&self, now: Millis, caller: &str, request: &GetQueueInfoRequest) -> Option<QueueInfo> {
         let index = self.queues.find(&request.queue_name)?;
         let levels = match (request.include_child_queues, request.recursive) {
             (false, _) => 0,

@@ -12,7 +12,7 @@ const LONGEST_TAG: usize = 100;
 const LONGEST_TYPE: usize = 20;
 
 impl ResourceManager {
-    pub fn new_application_id(&mut self) -> ApplicationId {
+    pub(crate) fn new_application_id(&mut self) -> ApplicationId {
         self.ids_minted += 1;
         ApplicationId::new(self.started_at, self.ids_minted)
     }
@@ -61,7 +61,7 @@ impl ResourceManager {
         Ok(())
     }
 
-    pub fn move_to_queue(&mut self, id: ApplicationId, queue: &str) -> Result<(), Refusal> {
+    pub(crate) fn move_to_queue(&mut self, id: ApplicationId, queue: &str) -> Result<(), Refusal> {
         self.application(id)?;
         let queue = self.queues.find_open_leaf(queue)?;
         self.unfinished(id)?.queue = Some(queue);
