@@ -1,4 +1,4 @@
-//! `plait simulate`.
+//! `plait simulate`: turns the command line into a scenario, runs it with `plait_sim`, and prints the comparison.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

@@ -1,8 +1,9 @@
 //! `plait simulate`: runs a workload under several policies in virtual time, and compares them.
 //!
 //! Routing, the proxy's session, the generator and the built-in ResourceManager are the real ones. The rest is modelled
-//! here: the `workload`, each job's AM (`master`), the network between them (`proxied`, `sites`), and Hadoop's own
-//! spanning (`multicast`). `world` moves the clock, `outcome` measures, and `page` draws.
+//! here: the `workload`, each job's AM (`master`), the Routers and the network as a session sees them (`proxied`), the
+//! sub-clusters with their agents (`sites`), and Hadoop's own spanning (`multicast`). A `scenario` says what to run,
+//! `world` moves the clock, `outcome` measures, and `page` draws.
 //!
 //! Of Plait's crates it uses the cores of `amrmproxy`, `gpg` and `subcluster`, `chart`, and those below them. Only the
 //! binary and the benchmarks use it.

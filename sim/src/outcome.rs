@@ -44,7 +44,7 @@ pub(crate) struct Record {
     /// Of all its tasks together.
     memory_mb: i64,
     last_start_ms: Option<Millis>,
-    /// How many it touched.
+    /// How many sub-clusters it touched. They are counted when it ends.
     pub subclusters: usize,
     pub finished_ms: Option<Millis>,
 }
@@ -93,7 +93,7 @@ pub struct Outcome {
     pub wait_p50_s: f64,
     pub wait_p95_s: f64,
     pub wait_p99_s: f64,
-    /// The same for each workload by itself.
+    /// The 95th percentile of each workload by itself.
     pub wait_p95_s_by_run: Vec<f64>,
     /// The mean wait of the twentieth of the jobs that ask for the most memory.
     pub large_job_wait_s: f64,

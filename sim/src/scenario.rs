@@ -68,8 +68,8 @@ pub struct Hadoop {
     pub route: HadoopRoute,
     /// Asks are split over all sub-clusters by their sizes.
     pub spans: bool,
-    /// Its Router has an RM drawn at random mint each id, so schedulers that go by id serve jobs out of order. With
-    /// this, ids follow arrival, as Plait's do.
+    /// Ids follow arrival, as Plait's do. Without this, a random RM mints each id, as under Hadoop's Router, and
+    /// schedulers that go by id serve jobs out of order.
     pub ids_in_order: bool,
 }
 

@@ -25,7 +25,7 @@ pub(crate) struct Site {
     pub snapshot: Snapshot,
     /// The jobs routed here since the last snapshot, and since the one before. A Router counts the latter.
     pub placed: [Placed; 2],
-    /// As of the last heartbeat of Hadoop's own federation.
+    /// What Hadoop's own Router would route by, as of the RM's last heartbeat to its store.
     pub free_memory_mb: i64,
     queues: BTreeSet<String>,
 }

@@ -16,7 +16,7 @@ const MASTER: Resources = Resources::new(1024, 1);
 pub struct Workload {
     /// In the order of their submission.
     pub jobs: Vec<Job>,
-    /// For routing's own chances.
+    /// Seeds the random choices of a run, such as routing's.
     pub seed: u64,
 }
 

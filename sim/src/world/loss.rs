@@ -9,7 +9,7 @@ use crate::Rules;
 use crate::sites::site_of;
 
 impl World<'_> {
-    pub(super) fn lose(&mut self) {
+    pub(super) fn play_loss(&mut self) {
         let Some(loss) = &self.scenario.loss else { return };
         let Some(lost) = self.sites.iter().position(|site| site.id == loss.subcluster) else { return };
         let is_now = |time: Duration| (self.now - STEP_MS..self.now).contains(&millis(time));

@@ -114,7 +114,7 @@ impl<'a> World<'a> {
 
     fn step(&mut self) {
         self.now += STEP_MS;
-        self.lose();
+        self.play_loss();
         while self.workload.jobs.get(self.placements.len()).is_some_and(|job| job.submitted_ms <= self.now) {
             let id = self.mint_id();
             self.ids.push(id);
@@ -129,7 +129,7 @@ impl<'a> World<'a> {
             self.report();
         }
         if self.now % GENERATOR_MS == 0 {
-            self.generate();
+            self.run_generator();
         }
     }
 
@@ -187,7 +187,7 @@ impl<'a> World<'a> {
             .push(Sample { utilisation: used as f64 / capacity.max(1) as f64, waiting_jobs: waiting_jobs as f64 });
     }
 
-    fn generate(&mut self) {
+    fn run_generator(&mut self) {
         let Rules::Plait(policy) = self.rules else { return };
         let sightings = self.sites.iter().map(|it| Sighting {
             id: &it.id,
