@@ -4,8 +4,8 @@
 //! of Plait cannot tell it from a stock cluster. It is for a first run, tests and simulation, and has no security.
 //!
 //! [`rm`] decides everything, with no I/O, and the simulator drives it directly. `cluster` gives it a lock and a clock,
-//! `serve` puts it on the network, and `node` runs its containers. [`start`] takes a [`Config`], joins them, and gives a
-//! [`Handle`].
+//! `serve` puts it on the network, and `node` runs its containers. [`start`] takes a [`Config`], joins them, and gives
+//! a [`Handle`].
 
 mod cluster;
 mod config;
