@@ -15,8 +15,6 @@ use prost::Message;
 
 use crate::Millis;
 
-const EPOCH_SHIFT: u32 = 40;
-
 pub(crate) struct Site {
     pub id: SubclusterId,
     pub rm: ResourceManager,
@@ -32,7 +30,7 @@ pub(crate) struct Site {
 
 /// The site that granted a container. Each has its index as its epoch.
 pub(crate) fn site_of(container: ContainerId) -> usize {
-    (container.id >> EPOCH_SHIFT) as usize
+    container.epoch() as usize
 }
 
 impl Site {
