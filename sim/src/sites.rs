@@ -15,8 +15,6 @@ use prost::Message;
 
 use crate::Millis;
 
-const EPOCH_SHIFT: u32 = 40;
-
 pub(crate) struct Site {
     pub id: SubclusterId,
     pub rm: ResourceManager,
@@ -25,14 +23,14 @@ pub(crate) struct Site {
     pub snapshot: Snapshot,
     /// The jobs routed here since the last snapshot, and since the one before. A Router counts the latter.
     pub placed: [Placed; 2],
-    /// As of the last heartbeat of Hadoop's own federation.
+    /// What Hadoop's own Router would route by, as of the RM's last heartbeat to its store.
     pub free_memory_mb: i64,
     queues: BTreeSet<String>,
 }
 
 /// The site that granted a container. Each has its index as its epoch.
 pub(crate) fn site_of(container: ContainerId) -> usize {
-    (container.id >> EPOCH_SHIFT) as usize
+    container.epoch() as usize
 }
 
 impl Site {
