@@ -1,9 +1,6 @@
 //! Taking an application in, and what a client may change about it afterwards.
 
-use plait_proto::yarn::{
-    ApplicationId, ApplicationSubmissionContext, FinalApplicationStatus, Resource, ResourceRequest,
-    YarnApplicationState,
-};
+use plait_proto::yarn::{ApplicationId, ApplicationSubmissionContext, Resource, ResourceRequest};
 
 use super::application::Application;
 use super::asks::{ANY, Ask};
@@ -15,7 +12,7 @@ const LONGEST_TAG: usize = 100;
 const LONGEST_TYPE: usize = 20;
 
 impl ResourceManager {
-    pub fn new_application_id(&mut self) -> ApplicationId {
+    pub(crate) fn new_application_id(&mut self) -> ApplicationId {
         self.ids_minted += 1;
         ApplicationId::new(self.started_at, self.ids_minted)
     }
@@ -59,16 +56,12 @@ impl ResourceManager {
                 self.waiting.insert(self.arrivals, id);
                 self.start_attempt(now, id);
             }
-            Err(refusal) => {
-                let diagnostics = format!("Application {id} of user {user} was turned away: {refusal}");
-                self.decide(now, id, YarnApplicationState::Failed, FinalApplicationStatus::AppFailed, diagnostics);
-                self.close(now, id);
-            }
+            Err(refusal) => self.fail(now, id, format!("Application {id} of user {user} was turned away: {refusal}")),
         }
         Ok(())
     }
 
-    pub fn move_to_queue(&mut self, id: ApplicationId, queue: &str) -> Result<(), Refusal> {
+    pub(crate) fn move_to_queue(&mut self, id: ApplicationId, queue: &str) -> Result<(), Refusal> {
         self.application(id)?;
         let queue = self.queues.find_open_leaf(queue)?;
         self.unfinished(id)?.queue = Some(queue);
