@@ -15,7 +15,7 @@ fn meeting(lab: &Lab, count: usize) -> String {
 }
 
 /// Holds the maps until four have started. Three fit at home, and might else run them all before the job has spread.
-pub(crate) fn four_maps_at_once(lab: &Lab) -> String {
+fn four_maps_at_once(lab: &Lab) -> String {
     format!("-Dmapreduce.map.env=MET=`{}`", meeting(lab, 4))
 }
 

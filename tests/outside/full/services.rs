@@ -6,11 +6,10 @@ use serde_json::Value;
 
 use crate::{
     estate::{Estate, home_in, plait},
-    jobs::{assert_spanned, four_maps_at_once},
+    jobs::assert_spanned,
 };
 
-/// The cluster that has each block of the input. Each has room for just the maps of its blocks, which all run at
-/// once: with room to spare, asks would give up their locality whenever a busy machine held a cluster up.
+/// The cluster that has each block of the input. The home has room for every map, so only the data can draw them away.
 const BLOCKS: [&str; 4] = ["sc1", "sc2", "sc2", "sc2"];
 
 /// Rows of 100 bytes with scattered keys, as TeraSort reads them.
@@ -26,8 +25,8 @@ async fn page(url: &str) -> String {
 
 #[tokio::test]
 async fn a_terasort_on_hdfs_runs_by_its_blocks_and_leaves_its_history_logs_and_timeline_entity() {
-    let cluster = |id, containers: u32| Cluster::new(id, Scheduler::Capacity).memory_mb(containers * 512);
-    let lab = Lab::builder("services").cluster(cluster("sc1", 2)).cluster(cluster("sc2", 3));
+    let cluster = |id| Cluster::new(id, Scheduler::Capacity).memory_mb(4096);
+    let lab = Lab::builder("services").cluster(cluster("sc1")).cluster(cluster("sc2"));
     let estate = Estate::over(lab.services().proxied().start().await).await;
     let (lab, ip) = (&estate.lab, estate.up.ip.to_string());
     let services = lab.services.as_ref().unwrap();
@@ -37,8 +36,7 @@ async fn a_terasort_on_hdfs_runs_by_its_blocks_and_leaves_its_history_logs_and_t
         services.write(&format!("/rows/{block}"), &rows(block).concat(), &lab.cluster(id).nodes[0]).await;
     }
 
-    let sort = ["terasort", "-Dmapreduce.job.tags=nightly", &four_maps_at_once(lab), "/rows", "/sorted"];
-    let sort = client.mapreduce(&sort).succeed().await;
+    let sort = client.mapreduce(&["terasort", "-Dmapreduce.job.tags=nightly", "/rows", "/sorted"]).succeed().await;
 
     let app = sort.application();
     assert_spanned(lab, app).await;
