@@ -90,6 +90,20 @@ async fn thousands_of_calls_share_a_connection_and_each_gets_its_own_reply() {
 }
 
 #[tokio::test]
+async fn long_replies_and_short_ones_between_them_arrive_whole_with_and_without_wrapping() {
+    for level in [Protection::Authentication, Protection::Integrity] {
+        let security = Security { protection: vec![level], kerberos: None };
+        let (address, _echo, _stop) = start(Echo { security, ..Echo::default() }).await;
+        let client = holder(address, "known", "right", level);
+        let calls = [1, 300_000, 2, 131_072, 131_073, 0, 1_000_000, 3].map(async |length: u32| {
+            let body = Bytes::from_iter((0..length).map(|index| (index % 251) as u8));
+            assert!(ask(&client, "echo", body.clone()).await.unwrap() == body, "{length} bytes");
+        });
+        futures::future::join_all(calls).await;
+    }
+}
+
+#[tokio::test]
 async fn a_quick_call_overtakes_a_slow_one() {
     let (address, echo, _stop) = start(Echo::default()).await;
     let client = alice(&[address]);

@@ -160,6 +160,11 @@ impl Transport {
         self.wrapping.iter_mut().for_each(|wrapping| wrapping.unwrapped = BytesMut::new());
     }
 
+    /// Frees what can no longer be sent.
+    pub(crate) fn forget_output(&mut self) {
+        (self.sending, self.queued, self.outbox) = Default::default();
+    }
+
     fn buffered_frame(&mut self) -> Result<Option<Bytes>, Fatal> {
         let Some(Wrapping { layer, unwrapped }) = &mut self.wrapping else {
             return split_and_shrink(&mut self.received, self.frame_limit);
@@ -205,8 +210,12 @@ impl Transport {
     }
 
     fn next_to_send(&mut self) -> Result<Bytes, Fatal> {
-        let next = self.queued.pop_front().unwrap_or_else(|| std::mem::take(&mut self.outbox).into());
+        let mut next = self.queued.pop_front().unwrap_or_else(|| std::mem::take(&mut self.outbox).into());
         let Some(Wrapping { layer, .. }) = &mut self.wrapping else { return Ok(next) };
+        // A large reply is wrapped as it goes, so that it does not stand in memory twice.
+        if next.len() > LARGEST_COPY {
+            self.queued.push_front(next.split_off(LARGEST_WRAP));
+        }
         let mut wrapped = Vec::new();
         for piece in next.chunks(LARGEST_WRAP) {
             let token = Some(layer.wrap(piece)?.into());

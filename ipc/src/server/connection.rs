@@ -80,11 +80,15 @@ pub(super) async fn run<S: Service>(stream: TcpStream, doorway: Doorway, service
     };
 
     // A call that has started may have changed something, so it is not cut short for its caller's sake.
-    let finish = async {
-        while let Some((reply_to, outcome)) = poll_fn(|context| calls.running.poll_next(context)).await {
+    let finish = poll_fn(|context| {
+        while let Poll::Ready(Some((reply_to, outcome))) = calls.running.poll_next(context) {
             transport.reply(reply_to, outcome);
         }
-    };
+        if let Poll::Ready(Err(_)) = transport.poll_flush(context) {
+            transport.forget_output();
+        }
+        if calls.running.len() == 0 { Poll::Ready(()) } else { Poll::Pending }
+    });
     tokio::select! {
         () = finish => {}
         () = async { stop.cancelled().await; sleep(CLOSING_TIME).await } => {}
