@@ -67,7 +67,7 @@ pub struct Limits {
     pub user_rate: NonZeroU32,
     /// The size of one request, a submission included.
     pub request_bytes: usize,
-    /// The size of all merged replies that are being gathered or sent.
+    /// The size of all merged lists that are being gathered or sent.
     pub list_bytes: u32,
     /// How long a ResourceManager has to answer one call.
     pub call_timeout: Duration,

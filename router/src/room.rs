@@ -1,4 +1,4 @@
-//! The memory that merged replies may take together. One list of a large federation has hundreds of megabytes.
+//! The memory that merged lists may take together. One list of a large federation has hundreds of megabytes.
 //!
 //! A reply's size is known only once it has come, so a call takes as much room as the same call did last time.
 
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 const FREE_BYTES: usize = 256 << 10;
 /// This many calls that were never seen before may run at once.
 const UNKNOWN_AT_ONCE: usize = 16;
+/// With the longest pacing, hold and call, this stays within the 120 s that a stock client waits.
+const PATIENCE: Duration = Duration::from_secs(30);
 const REMEMBERED_CALLS: usize = 4096;
 
 pub(crate) struct Room {
@@ -55,7 +57,7 @@ impl Room {
         }
     }
 
-    pub(crate) async fn take(&self, call: impl Hash, patience: Duration) -> Result<Place<'_>> {
+    pub(crate) async fn take(&self, call: impl Hash) -> Result<Place<'_>> {
         let call = self.hasher.hash_one(call);
         let last_size = || self.sizes.lock().get(&call).copied();
         if last_size().is_some_and(|size| size <= FREE_BYTES) {
@@ -72,7 +74,7 @@ impl Room {
             }
             Place { room: self, call, taken, is_guess: size.is_none() }
         };
-        timeout(patience, wait).await.map_err(|_| Error::NoRoom)
+        timeout(PATIENCE, wait).await.map_err(|_| Error::NoRoom)
     }
 }
 
@@ -109,7 +111,7 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     async fn answer(room: &Room, call: &str, bytes: usize) -> Result<Bytes> {
-        Ok(room.take(call, Duration::from_secs(1)).await?.fill(vec![0; bytes].into()))
+        Ok(room.take(call).await?.fill(vec![0; bytes].into()))
     }
 
     #[tokio::test(start_paused = true)]
@@ -128,7 +130,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn only_two_copies_of_a_new_call_run_until_one_has_shown_its_size() {
         let room = Room::new(16 << 20);
-        let take = async || room.take("all", Duration::from_secs(1)).await;
+        let take = async || room.take("all").await;
         let (first, _second) = (take().await.unwrap(), take().await.unwrap());
         assert!(take().await.is_err());
 

@@ -34,6 +34,7 @@ enum Treatment {
     Submit,
     Report,
     List,
+    Nodes,
     Attempts(Subject),
     Kill,
     Move,
@@ -67,7 +68,7 @@ impl Treatment {
             "getContainerReport" => Self::Container(Repeat::Safe),
             "signalToContainer" => Self::Container(Repeat::Unsafe),
             "getClusterMetrics" => Self::Merge(&tables::METRICS),
-            "getClusterNodes" => Self::Merge(&tables::NODES),
+            "getClusterNodes" => Self::Nodes,
             "getQueueInfo" => Self::Queue,
             "getQueueUserAcls" => Self::Merge(&tables::QUEUE_ACLS),
             "getClusterNodeLabels" => Self::Merge(&tables::LABELS),
@@ -92,8 +93,8 @@ impl Treatment {
 
     fn cost(&self) -> Cost {
         match self {
-            Self::Merge(_) | Self::List | Self::Queue | Self::ListReservations | Self::Issuer => Cost::Heavy,
-            Self::Submit | Self::SubmitReservation | Self::NewToken => Cost::Heavy,
+            Self::Merge(_) | Self::List | Self::Nodes | Self::Queue | Self::ListReservations => Cost::Heavy,
+            Self::Submit | Self::Issuer | Self::SubmitReservation | Self::NewToken => Cost::Heavy,
             _ => Cost::Light,
         }
     }
@@ -112,7 +113,8 @@ impl ClientService {
     async fn treat(&self, treatment: Treatment, call: &Call<'_>) -> Result<Bytes> {
         match treatment {
             Treatment::Home(subject, repeat) => Ok(call.at_home(subject, repeat).await?.0),
-            Treatment::Merge(rules) => call.in_room(call.merged(rules)).await,
+            Treatment::Merge(rules) => call.merged(rules).await,
+            Treatment::Nodes => call.in_room(call.merged(&tables::NODES)).await,
             Treatment::NewToken => call.router.at_any(|upstream| call.forward(upstream)).await,
             Treatment::Issuer => call.at_issuer().await,
             Treatment::NewApplication => call.new_application(&self.capabilities).await,
@@ -199,7 +201,7 @@ impl Call<'_> {
     }
 
     async fn in_room(&self, merged: impl Future<Output = Result<Bytes>>) -> Result<Bytes> {
-        let place = self.router.room.take((self.method, &self.body), self.router.limits.hold).await?;
+        let place = self.router.room.take((self.user.name(), self.method, &self.body)).await?;
         Ok(place.fill(merged.await?))
     }
 

@@ -167,8 +167,9 @@ impl<'r> Call<'r> {
     }
 
     pub(super) async fn in_room(&self, merged: impl Future<Output = Outcome>) -> Outcome {
-        let call = (self.request.uri().path(), self.request.uri().query(), self.format.media_type());
-        let place = self.router.room.take(call, self.router.limits.hold).await?;
+        let uri = self.request.uri();
+        let place =
+            self.router.room.take((self.user.name(), uri.path(), uri.query(), self.format.media_type())).await?;
         Ok(merged.await?.map(|body| place.fill(body)))
     }
 
