@@ -39,7 +39,9 @@ enum LogFormat {
 
 impl Process {
     pub(crate) fn prepare(&self) -> anyhow::Result<Runtime> {
-        let filtered = tracing_subscriber::registry().with(self.log.parse::<Targets>().context("--log")?);
+        // An empty piece would be read as the level `error`.
+        let pieces: Vec<_> = self.log.split(',').map(str::trim).filter(|piece| !piece.is_empty()).collect();
+        let filtered = tracing_subscriber::registry().with(pieces.join(",").parse::<Targets>().context("--log")?);
         let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr);
         match self.log_format {
             LogFormat::Text => filtered.with(logs.with_ansi(std::io::stderr().is_terminal())).init(),
