@@ -86,16 +86,22 @@ async fn a_router_that_has_read_no_policy_sends_proxies_on_to_one_that_has() {
     site.federation.add_router().await;
     let config = site.federation.proxy_config();
 
-    // A link starts anywhere in its list. With the newcomer in it twice, two refusals show that it went on.
+    // A link starts anywhere in its list. With the newcomer in it twice, two tries of each call show that it went on.
     let newcomer =
         Link::new(&[config.routers[1].clone(), config.routers[1].clone()], &Secret::new(NODE_SECRET)).unwrap();
     let watch = &Attempt { id: Some(attempt), home: "a".into(), queue: "default".into() };
     let open = &OpenRequest { master_token, home: "a".into(), subcluster: "b".into(), acls: vec![] };
-    let watched = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).watch(watch.clone()).await });
-    let opened = newcomer.call(PATIENCE, |channel| async move { NodeClient::new(channel).open(open.clone()).await });
+    let tries = std::cell::Cell::new(0);
+    let client = &|channel| {
+        tries.update(|count| count + 1);
+        NodeClient::new(channel)
+    };
+    let watched = newcomer.call(PATIENCE, |channel| async move { client(channel).watch(watch.clone()).await });
+    let opened = newcomer.call(PATIENCE, |channel| async move { client(channel).open(open.clone()).await });
     for refusal in [watched.await.unwrap_err(), opened.await.unwrap_err()] {
-        assert_eq!(refusal.message().matches("cannot read the policy").count(), 2, "{refusal}");
+        assert!(refusal.message().contains("cannot read the policy"), "{refusal}");
     }
+    assert_eq!(tries.get(), 4);
     assert_eq!(site.federation.knowing(attempt.application_id), ["a"]);
 
     let proxy = site.federation.start_proxy(config).await;
