@@ -11,6 +11,9 @@ use super::{HOME, SiteIndex, Time};
 /// How long new asks wait to learn where their hosts are, before they go home.
 const LOOK_UP_WAIT: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
+/// A slow Router is asked less often, or thousands of jobs would keep it slow.
+const REST_TO_WAIT: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const ROOM_GOES_STALE: Duration = Duration::from_secs(5);
 const OWNERS_GO_STALE: Duration = Duration::from_secs(30);
 /// Keeps a survey well under gRPC's message limit.
@@ -30,6 +33,8 @@ pub(super) struct Places {
     /// When the last survey ended, and whether it was answered.
     #[serde(skip)]
     last: Option<(Time, bool)>,
+    #[serde(skip)]
+    last_took: Duration,
 }
 
 impl Places {
@@ -86,7 +91,8 @@ impl Places {
     }
 
     pub(super) fn is_survey_due(&self, needs_room: bool, now: Time) -> bool {
-        let rested = self.last.is_none_or(|(at, _)| now >= at + SURVEY_INTERVAL);
+        let rest = (self.last_took * REST_TO_WAIT).clamp(SURVEY_INTERVAL, LONGEST_REST);
+        let rested = self.last.is_none_or(|(at, _)| now >= at + rest);
         let due = if self.to_look_up.is_empty() { needs_room && rested } else { rested || !self.last_failed() };
         due && self.asking.is_none()
     }
@@ -100,8 +106,8 @@ impl Places {
 
     /// Returns whether any place has other owners now.
     pub(super) fn end_survey(&mut self, owners_of: Option<impl Fn(&str) -> Vec<SiteIndex>>, now: Time) -> bool {
-        let places = self.asking.take().map(|(_, places)| places).unwrap_or_default();
-        self.last = Some((now, owners_of.is_some()));
+        let (since, places) = self.asking.take().unwrap_or((now, Vec::new()));
+        (self.last, self.last_took) = (Some((now, owners_of.is_some())), now - since);
         let Some(owners_of) = owners_of else {
             self.to_look_up.extend(places);
             return false;

@@ -27,6 +27,7 @@ pub(crate) struct Bench {
     /// Each call that an RM has run.
     pub calls: Vec<(usize, Method, Bytes)>,
     pub notices: Vec<Notice>,
+    pub surveys: usize,
     pub response_id: i32,
     pub record: Vec<u8>,
     pub replies: BTreeMap<CallId, Result<Bytes, Exception>>,
@@ -58,6 +59,7 @@ impl Bench {
             extras: BTreeMap::new(),
             calls: Vec::new(),
             notices: Vec::new(),
+            surveys: 0,
             response_id: 0,
             record: Vec::new(),
             replies: BTreeMap::new(),
@@ -160,7 +162,7 @@ impl Bench {
             Action::Call { subcluster, method, body } => self.unanswered.push((index(subcluster), method, body)),
             Action::Report { notice, .. } => self.notices.push(notice),
             Action::Watch => errand = Some(Errand::View),
-            Action::Survey { places, .. } => errand = Some(Errand::Survey(places)),
+            Action::Survey { places, .. } => (errand, self.surveys) = (Some(Errand::Survey(places)), self.surveys + 1),
             Action::Open { subcluster, .. } => errand = Some(Errand::Open(index(subcluster))),
             Action::Publish { subcluster, token } => errand = Some(Errand::Publish(index(subcluster), token)),
             Action::Verify | Action::Meter(_) | Action::End => {}

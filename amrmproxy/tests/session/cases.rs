@@ -53,6 +53,21 @@ fn an_ask_for_a_host_waits_ten_seconds_for_its_owners_secondary_to_start() {
 }
 
 #[test]
+fn an_rm_that_is_only_slow_to_answer_sends_no_job_to_the_routers() {
+    let mut bench = Bench::new(&[4, 4]).registered();
+    bench.run(idle(), 2);
+    bench.hung.insert(0);
+    bench.heartbeat(ask(2));
+
+    bench.now += SECOND * 3 / 2;
+    bench.hung.clear();
+    bench.feed(Input::Tick);
+    bench.run(idle(), 2);
+
+    assert_eq!((bench.surveys, bench.spread()), (0, vec![2, 0]));
+}
+
+#[test]
 fn response_ids_wrap_on_each_hop_and_a_repeat_gets_the_same_reply() {
     let (mut bench, _) = spanning();
     bench

@@ -85,6 +85,8 @@ pub(super) struct Timing {
     news_at: Time,
     repeated_at: Time,
     pub heard_at: Time,
+    /// The moment that its last answer speaks of. A slow one may show no more than how things stood when we called.
+    pub seen_at: Time,
     pub ready_at: Time,
     /// When it was first asked for a container.
     pub asked_at: Option<Time>,
@@ -331,6 +333,7 @@ impl Link {
                 let timing = &mut self.timing;
                 (timing.sent_at, timing.failures, timing.heard_at) = (None, 0, now);
                 timing.slow = now - sent_at > HOME_WAIT;
+                timing.seen_at = if timing.slow { sent_at } else { now };
                 timing.waiting_since.take_if(|_| self.phase != Phase::Disputed);
                 if matches!(outcome, Outcome::Refused(_, Blame::Other)) {
                     timing.not_before = now + FIRST_RETRY;

@@ -26,6 +26,7 @@ pub(super) struct Outlook<'a> {
     pub line_mb: i64,
     counts_cores: bool,
     pub heard_at: Time,
+    pub seen_at: Time,
     pub ready_at: Time,
 }
 
@@ -34,6 +35,7 @@ impl Session {
         let site = &self.sites[index];
         let link = site.link.as_deref();
         let timing = link.map(|link| &link.timing);
+        let joined = link.filter(|link| !link.is_joining()).map(|link| &link.timing);
         // A Capacity scheduler reports no headroom before it has tried to serve an application.
         let knows_headroom = timing.is_some_and(|timing| {
             index == HOME || timing.has_granted || timing.asked_at.is_some_and(|at| timing.heard_at >= at + PATIENCE)
@@ -55,9 +57,8 @@ impl Session {
             surveyed,
             line_mb: if surveyed.is_some() { site.line_mb } else { 0 },
             counts_cores: link.is_none_or(|link| link.is_joining() || link.counts_cores),
-            heard_at: timing
-                .filter(|_| link.is_some_and(|link| !link.is_joining()))
-                .map_or(Time::ZERO, |it| it.heard_at),
+            heard_at: joined.map_or(Time::ZERO, |timing| timing.heard_at),
+            seen_at: joined.map_or(Time::ZERO, |timing| timing.seen_at),
             ready_at: timing.map_or(Time::ZERO, |timing| timing.ready_at),
         }
     }

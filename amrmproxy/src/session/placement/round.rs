@@ -279,13 +279,13 @@ impl<'a> Round<'a> {
     }
 
     fn may_have_to_move(&self, site: SiteIndex, share: &Share) -> bool {
-        share.count > 0 && (share.excess > 0 || self.sites[site].heard_at >= share.progress_at + LOOK_AROUND_AFTER)
+        share.count > 0 && (share.excess > 0 || self.sites[site].seen_at >= share.progress_at + LOOK_AROUND_AFTER)
     }
 
     /// Whether the site has had its time, and answered since, without granting.
     fn is_stuck(&self, site: SiteIndex, share: &Share) -> bool {
         let outlook = &self.sites[site];
-        share.count > 0 && outlook.heard_at >= share.progress_at.max(outlook.ready_at) + PATIENCE
+        share.count > 0 && outlook.seen_at >= share.progress_at.max(outlook.ready_at) + PATIENCE
     }
 
     /// How much of a share the site has no room for, once it has answered.
