@@ -17,7 +17,7 @@ use crate::stage::{PARTS, Stage};
 const STARTING_AT_ONCE: usize = 32;
 const IDLE_WINDOW: Duration = Duration::from_secs(3);
 /// The masters start asking over a time that grows with the estate, so that secondaries open at one rate.
-const RAMP_FOR_EACH: Duration = Duration::from_millis(400);
+const RAMP_FOR_EACH: Duration = Duration::from_millis(600);
 const SHORTEST_RAMP: Duration = Duration::from_secs(4);
 /// After the ramp, this lets the first containers end.
 const WARM_UP: Duration = Duration::from_secs(5);
