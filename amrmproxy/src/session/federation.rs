@@ -130,6 +130,7 @@ impl Session {
         self.sites.reserve_exact(view.subclusters.len().saturating_sub(self.sites.len()));
         let mut index = HOME;
         self.weighted_end = HOME + 1;
+        // New sites with a weight get the lowest indexes, which keeps both ends low.
         view.subclusters.sort_by_key(|info| info.weight <= 0.0);
         for info in view.subclusters {
             // Each view lists them in the same order, so the search starts at the last one found.
