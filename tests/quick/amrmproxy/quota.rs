@@ -37,11 +37,12 @@ async fn jobs_on_two_proxies_fill_a_limit_and_share_it() {
             let release = master.running.keys().skip(4).copied().collect();
             master.send(AllocateRequest { release, ..AllocateRequest::default() }).await;
         }
-        assert!(site.containers() <= 11, "{}", site.containers());
-        (first.running.len() == 4 && second.running.len() == 4).then_some(())
+        // An ask that moves may be granted in both places for a moment, so the RMs' count is only awaited.
+        let held = [first.running.len(), second.running.len()];
+        assert!(held[0] + held[1] <= 9, "{held:?}");
+        (held == [4, 4] && site.containers() == 10).then_some(())
     };
     eventually("equal parts", &mut even_out).await;
-    assert_eq!(site.containers(), 10);
     assert_eq!(second.replies.last().unwrap().limit.as_ref().unwrap().memory, 0, "no headroom is shown");
 
     first.finish(FinalApplicationStatus::AppSucceeded).await;
